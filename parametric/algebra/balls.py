@@ -1,6 +1,8 @@
-"""Long polynomials in ball arithmetic, for the points at which floats lose too many digits."""
+"""Ball arithmetic: its precision, and long polynomials at the points where floats lose too many digits."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from flint import arb, arb_poly, ctx, fmpq, fmpq_mpoly
 
@@ -8,15 +10,48 @@ _SPARE_BITS = 128
 _ROUNDS = 3
 
 
+class _Requests:
+    """The precisions that running blocks have asked for, and the one to go back to."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._bits: dict[object, int] = {}
+        self._users = self._ours = 0
+
+    def update(self, block: object, bits: int | None) -> None:
+        with self._lock:
+            if not self._bits or ctx.prec != self._ours:
+                self._users = ctx.prec
+            if bits is None:
+                self._bits.pop(block, None)
+            else:
+                self._bits[block] = bits
+            ctx.prec = self._ours = max(self._bits.values(), default=self._users)
+
+
+_requests = _Requests()
+
+
+@contextmanager
+def working_precision(bits: int) -> Iterator[None]:
+    """At least this precision. flint has one for all threads, so it gets the highest wanted, and no thread waits.
+
+    A user's thread can still lower it, which widens balls: never drop a radius without looking at it.
+    """
+    block = object()
+    try:
+        _requests.update(block, bits)
+        yield
+    finally:
+        _requests.update(block, None)
+
+
 def is_accurate(ball: arb) -> bool:
     return bool(ball.rel_accuracy_bits() > 40)
 
 
 class BallPolynomial:
-    """Points that differ only in the parameter `axis`, as in a row of a grid, share most work if they come in a run.
-
-    Balls are right at any precision, so it does no harm if another thread changes flint's meanwhile.
-    """
+    """Points that differ only in the parameter `axis`, as in a row of a grid, share most work if they come in a run."""
 
     def __init__(self, polynomial: fmpq_mpoly, axis: int) -> None:
         self._axis = axis
@@ -35,7 +70,7 @@ class BallPolynomial:
         if others != self._others:
             self._others, self._lines = others, {}
         for precision in (self._precision << doublings for doublings in range(_ROUNDS)):
-            with ctx.workprec(precision):
+            with working_precision(precision):
                 if precision not in self._lines:
                     self._lines[precision] = self._line([arb(value) for value in point])
                 value = self._lines[precision](arb(point[self._axis]))

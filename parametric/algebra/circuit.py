@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from flint import arb, ctx, fmpq
+from flint import arb, fmpq
 
 from parametric.algebra.arguments import Batch
-from parametric.algebra.balls import is_accurate
+from parametric.algebra.balls import is_accurate, working_precision
 from parametric.algebra.floats import TOLERANCE
 from parametric.algebra.gates import ADD, CONSTANT, DIVIDE, MULTIPLY, PARAMETER, SUBTRACT, Gate, Gates
 from parametric.algebra.numbers import ROUNDOFF, SMALLEST_FLOAT, to_float
@@ -147,7 +147,7 @@ class Circuit:
 
     def _precise_values(self, point: Sequence[fmpq]) -> list[float]:
         for precision in (192, 2048):
-            with ctx.workprec(precision):
+            with working_precision(precision):
                 balls = self.replay([arb(value) for value in point], arb)
             if all(is_accurate(ball) or float(ball.abs_upper()) == 0 for ball in balls):
                 return [float(ball) for ball in balls]

@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+import struct
 from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple, cast
@@ -17,7 +18,8 @@ Number = int | float | str | Fraction | Decimal
 # The relative error of one rounding, the gap between 1 and the next float, and the least positive float.
 ROUNDOFF = 2.0**-53
 EPSILON = 2.0**-52
-SMALLEST_FLOAT = 2.0**-1074
+# From its bits, since arithmetic gives 0 if the importing thread flushes subnormal numbers.
+SMALLEST_FLOAT: float = struct.unpack(">d", (1).to_bytes(8))[0]
 
 _DECIMAL = re.compile(r"([+-]?)(?=\.?\d)(\d*)\.?(\d*)(?:[eE]([+-]?\d{1,18}))?", re.ASCII)
 
@@ -75,6 +77,11 @@ def to_float(value: Fraction | fmpq) -> float:
         return int(value.numerator) / int(value.denominator)
     except OverflowError:
         return math.inf if value > 0 else -math.inf
+
+
+def to_signed_float(value: Fraction | fmpq) -> float:
+    """The nearest float, except that only zero becomes zero."""
+    return to_float(value) or (SMALLEST_FLOAT if value > 0 else -SMALLEST_FLOAT) if value else 0.0
 
 
 def enclose(value: Fraction) -> tuple[float, float]:

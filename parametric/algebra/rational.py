@@ -19,6 +19,7 @@ from parametric.algebra.printing import LATEX, PLAIN, Factored, factorise, write
 from parametric.algebra.symbolic import fold_sympy, quotient_to_sympy, symbol_names
 from parametric.arrays import Floats
 from parametric.errors import Error
+from parametric.floating import gradual_underflow
 
 _MOST_HASHED_TERMS = 256
 _FEW_PARAMETERS = 16
@@ -148,31 +149,34 @@ class RationalFunction:
 
     def __call__(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> Value:
         """Exact numbers give a Fraction, floats a float and arrays an array, which has NaN at poles."""
-        arguments = read_arguments(ring_names(self.ring), values, keywords, lambda: self.parameters)
-        if isinstance(arguments, Batch):
-            return function_values(self, arguments).reshape(arguments.shape)
-        try:
-            return arguments.result(to_fraction(self.evaluate(arguments.point)))
-        except ZeroDivisionError:
-            raise Error(f"the function has a pole at {arguments}") from None
+        with gradual_underflow():
+            arguments = read_arguments(ring_names(self.ring), values, keywords, lambda: self.parameters)
+            if isinstance(arguments, Batch):
+                return function_values(self, arguments).reshape(arguments.shape)
+            try:
+                return arguments.result(to_fraction(self.evaluate(arguments.point)))
+            except ZeroDivisionError:
+                raise Error(f"the function has a pole at {arguments}") from None
 
     def sign(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> float | Floats:
         """-1, 0 or 1, decided exactly, at a point or on arrays. NaN at poles."""
-        arguments = read_arguments(ring_names(self.ring), values, keywords, lambda: self.parameters)
-        if isinstance(arguments, Batch):
-            return function_signs(self, arguments).reshape(arguments.shape)
-        return float(function_signs(self, arguments.as_batch())[0])
+        with gradual_underflow():
+            arguments = read_arguments(ring_names(self.ring), values, keywords, lambda: self.parameters)
+            if isinstance(arguments, Batch):
+                return function_signs(self, arguments).reshape(arguments.shape)
+            return float(function_signs(self, arguments.as_batch())[0])
 
     def substitute(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> "RationalFunction":
         """Replace some parameters, all at once, by numbers or by other functions."""
         given = {**(values or {}), **keywords}
         require_known(given, ring_names(self.ring))
         functions = {name: value for name, value in given.items() if isinstance(value, RationalFunction)}
-        fixed: dict[str | int, Any] = {
-            ring_names(self.ring).index(name): to_fmpq(exact(value, f"the value of {name}"))
-            for name, value in given.items()
-            if name not in functions
-        }
+        with gradual_underflow():
+            fixed: dict[str | int, Any] = {
+                ring_names(self.ring).index(name): to_fmpq(exact(value, f"the value of {name}"))
+                for name, value in given.items()
+                if name not in functions
+            }
         try:
             result = RationalFunction(self.numerator.subs(fixed), self.denominator.subs(fixed))
             return _composed(result, functions) if functions else result

@@ -10,12 +10,15 @@ import numpy as np
 from flint import arb
 from numpy.typing import NDArray
 
+from parametric.algebra.balls import working_precision
 from parametric.algebra.numbers import EPSILON, enclose, enclose_ball
 from parametric.arrays import Floats, Longs, Mask
 from parametric.checking.cells import Exacts
 from parametric.language.irrational import Irrational
 from parametric.language.syntax import Op
 from parametric.numeric.points import NEGLIGIBLE
+
+_BALL_BITS = 64  # A little more than a float holds.
 
 
 class Intervals(NamedTuple):
@@ -83,7 +86,8 @@ def sum_rows(table: Intervals) -> Intervals:
 
 def _enclose_one(value: Fraction | float | Irrational) -> tuple[float, float]:
     if isinstance(value, Irrational):
-        return enclose_ball(value.ball())
+        with working_precision(_BALL_BITS):
+            return enclose_ball(value.ball())
     return (value, value) if isinstance(value, float) else enclose(value)
 
 
@@ -120,7 +124,8 @@ def _divide(left: Intervals, right: Intervals) -> Intervals:
 def _on_balls(function: Callable[[arb, arb], arb]) -> Callable[[Intervals, Intervals], Intervals]:
     def apply(left: Intervals, right: Intervals) -> Intervals:
         rows = np.column_stack([*left, *right]).tolist()
-        ends = [enclose_ball(function(arb(a).union(arb(b)), arb(c).union(arb(d)))) for a, b, c, d in rows]
+        with working_precision(_BALL_BITS):
+            ends = [enclose_ball(function(arb(a).union(arb(b)), arb(c).union(arb(d)))) for a, b, c, d in rows]
         return Intervals(*np.array(ends, np.float64).reshape(-1, 2).T)
 
     return apply

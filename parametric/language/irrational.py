@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
 
-from flint import arb, ctx, fmpz
+from flint import arb, fmpz
 
+from parametric.algebra.balls import working_precision
 from parametric.algebra.numbers import to_fmpq
 from parametric.errors import Position, UnsupportedError
 from parametric.language.syntax import Op
@@ -69,7 +70,7 @@ class Irrational:
             if ball.is_finite() and ball.rad() < 1:
                 mantissa, exponent = ball.mid().man_exp()
                 limits.require("number_bits", int(exponent) + mantissa.bit_length(), "a number's size", self.position)
-                with ctx.workprec(_PRECISIONS[-1]):
+                with working_precision(_PRECISIONS[-1]):
                     whole = ball.floor().unique_fmpz()
                 if whole is not None:
                     return int(whole)
@@ -77,7 +78,7 @@ class Irrational:
 
     def _narrowing_balls(self) -> Iterator[arb]:
         for precision in _PRECISIONS:
-            with ctx.workprec(precision):
+            with working_precision(precision):
                 ball = self.ball()
             yield ball
 

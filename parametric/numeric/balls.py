@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
+from parametric.algebra.balls import working_precision
 from parametric.algebra.numbers import enclose_ball
 from parametric.arrays import Floats, Ints
 from parametric.elimination.eliminate import Arithmetic
@@ -35,7 +36,7 @@ def can_solve(problem: Problem) -> bool:
 
 
 def enclose_values(problem: Problem, point: Sequence[Fraction], states: Ints) -> tuple[Floats, Floats]:
-    with ctx.workprec(_BITS):
+    with working_precision(_BITS):
         values = chain_values(problem, states, _Balls(Rationals(problem.functions, point)))
         lower, upper = np.array([enclose_ball(value) for value in values]).T
     return lower, upper

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
-from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
+from flint import arb, arb_mat, fmpq, fmpq_mat
 
+from parametric.algebra.balls import working_precision
 from parametric.algebra.numbers import enclose_ball, to_float, to_fmpq
 from parametric.arrays import Floats, Ints, owners
 from parametric.elimination.exact import solve_exactly
@@ -57,7 +58,7 @@ def enclose_at_times(
 ) -> tuple[Floats, Floats]:
     """Lower and upper bounds, by time and then state."""
     for bits in _BITS:
-        with ctx.workprec(bits):
+        with working_precision(bits):
             balls = [values[state] for values in _values(problem, point, times) for state in states.tolist()]
             lower, upper = np.array([enclose_ball(ball) for ball in balls]).T
         if meets(lower, upper, precision).all():

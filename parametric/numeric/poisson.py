@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from flint import arb, ctx
 
 from parametric.algebra.numbers import ROUNDOFF
 from parametric.arrays import Floats
@@ -20,16 +19,16 @@ class Poisson:
     def __init__(self, mean: float) -> None:
         self.mean = mean
         mode, reach = int(mean), int(_DEVIATIONS * math.sqrt(mean)) + _MARGIN
-        with ctx.workprec(160):
-            peak = float((mode * arb(mean).log() - mean - arb(mode + 1).lgamma()).exp()) if mode else math.exp(-mean)
         below = np.cumprod(np.arange(mode, max(mode - reach, 0), -1) / mean)[::-1]
         above = np.cumprod(mean / np.arange(mode + 1, mode + reach))
-        weights = peak * np.concatenate([below, [1.0], above])
+        weights = np.concatenate([below, [1.0], above])
+        weights /= weights.sum()
         kept = np.flatnonzero(weights >= _NEGLIGIBLE)
         self._weights = weights[kept[0] : kept[-1] + 1]
         self._tails = np.cumsum(self._weights[::-1])[::-1]
         self.first = mode - len(below) + int(kept[0])
         self.end = self.first + len(self._weights)
+        # For each weight: two roundings in the products, three in their sum, one from the mean, one in a mixture.
         self.relative_error = 8 * (len(self._weights) + 4) * ROUNDOFF
 
     def weights(self, begin: int, end: int) -> Floats:

@@ -17,6 +17,7 @@ from parametric.algebra.printing import Factored
 from parametric.algebra.rational import RationalFunction
 from parametric.errors import Error
 from parametric.files import FilePath, reading_document, write_document
+from parametric.floating import gradual_underflow
 from parametric.language.properties import Property
 from parametric.solving.atlas import Atlas
 from parametric.solving.conditions import Condition, essential
@@ -73,16 +74,19 @@ class Solution:
         require_known(names, dict.fromkeys(self.parameters))
 
     def __call__(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> Value:
-        arguments = self._arguments(values, keywords)
-        if isinstance(arguments, Batch):
-            self._note(arguments)
-            return self._atlas.floats(arguments, self._orders).reshape(arguments.shape)
-        self._atlas.require_valid(arguments.point)
-        self._note(arguments.as_batch())
-        value: Fraction | float = math.nan
-        if arguments.wants_float:
-            value = self._atlas.quick_float(arguments, self._orders)
-        return self._defined(self._atlas.exact(arguments.point, self._orders) if value != value else value, arguments)
+        with gradual_underflow():
+            arguments = self._arguments(values, keywords)
+            if isinstance(arguments, Batch):
+                self._note(arguments)
+                return self._atlas.floats(arguments, self._orders).reshape(arguments.shape)
+            self._atlas.require_valid(arguments.point)
+            self._note(arguments.as_batch())
+            value: Fraction | float = math.nan
+            if arguments.wants_float:
+                value = self._atlas.quick_float(arguments, self._orders)
+            if value != value:
+                value = self._atlas.exact(arguments.point, self._orders)
+            return self._defined(value, arguments)
 
     def _defined(self, value: Fraction | float, arguments: Scalars) -> Fraction | float:
         if value == value:
@@ -94,12 +98,13 @@ class Solution:
 
     def gradient(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> dict[str, Value]:
         """The partial derivative by each parameter, at a point or on arrays."""
-        arguments = self._arguments(values, keywords)
-        self._atlas.require_movable(set(self.parameters))
-        slopes = self._atlas.gradient(arguments, self._orders)
-        if slopes is None:
-            return {name: self.derivative(name)(values, **keywords) for name in self.parameters}
-        return {name: slopes[name] for name in self.parameters}
+        with gradual_underflow():
+            arguments = self._arguments(values, keywords)
+            self._atlas.require_movable(set(self.parameters))
+            slopes = self._atlas.gradient(arguments, self._orders)
+            if slopes is None:
+                return {name: self.derivative(name)(values, **keywords) for name in self.parameters}
+            return {name: slopes[name] for name in self.parameters}
 
     def derivative(self, name: str) -> "Solution":
         """The partial derivative. On a border it is one-sided."""
@@ -109,11 +114,12 @@ class Solution:
 
     def substitute(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> "Solution":
         """The solution in the remaining parameters, once some have these values."""
-        given, names = merge_values(values, keywords), self._atlas.functions.parameters
-        self._require_free(given)
-        fixed = {names.index(name): to_fmpq(exact(value, f"the value of {name}")) for name, value in given.items()}
-        self._atlas.require_valid_slice(self._fixed | fixed)
-        return Solution(self._atlas, self._fixed | fixed, self._orders).prepare_form()
+        with gradual_underflow():
+            given, names = merge_values(values, keywords), self._atlas.functions.parameters
+            self._require_free(given)
+            fixed = {names.index(name): to_fmpq(exact(value, f"the value of {name}")) for name, value in given.items()}
+            self._atlas.require_valid_slice(self._fixed | fixed)
+            return Solution(self._atlas, self._fixed | fixed, self._orders).prepare_form()
 
     def _note(self, batch: Batch) -> None:
         if self._main is None or self._main.decides:
@@ -129,18 +135,19 @@ class Solution:
 
     def piece_at(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> Piece:
         """A piece that holds at one point. It joins `pieces`."""
-        arguments = self._arguments(values, keywords)
-        if isinstance(arguments, Batch):
-            raise Error("piece_at takes one number for each parameter, not arrays")
-        self._atlas.require_valid(arguments.point)
-        if self._main is not None:
-            self._piece(self._main)
-        return self._piece(self._atlas.branch_at(arguments.point, strictly=True))
+        with gradual_underflow():
+            arguments = self._arguments(values, keywords)
+            if isinstance(arguments, Batch):
+                raise Error("piece_at takes one number for each parameter, not arrays")
+            self._atlas.require_valid(arguments.point)
+            if self._main is not None:
+                self._piece(self._main)
+            return self._piece(self._atlas.branch_at(arguments.point, strictly=True))
 
     @property
     def pieces(self) -> list[Piece]:
         """A piece at a typical point, and those that the calls so far have met."""
-        with self._lock:
+        with self._lock, gradual_underflow():
             if self._main is not None:
                 self._piece(self._main)
             while self._waiting:

@@ -17,7 +17,7 @@ import numpy as np
 from flint import fmpq, fmpq_mat, fmpq_mpoly
 from numpy.typing import NDArray
 
-from parametric.algebra.numbers import EPSILON, to_float, to_fmpq
+from parametric.algebra.numbers import EPSILON, SMALLEST_FLOAT, to_fmpq, to_signed_float
 from parametric.arrays import Floats, Longs, Mask
 from parametric.settings import limits
 from regions.boxes import SCALE, Box, Boxes
@@ -105,10 +105,7 @@ def _subdivide(coefficients: NDArray[Any], low: Longs, high: Longs, divide: Any)
 
 
 def _floats(values: Exact) -> Floats:
-    """Nearest floats, except that only zero becomes zero."""
-    flat: list[fmpq] = values.ravel().tolist()
-    nearest = [to_float(value) or (5e-324 if value > 0 else -5e-324) if value else 0.0 for value in flat]
-    return np.array(nearest, np.float64).reshape(values.shape)
+    return np.array(list(map(to_signed_float, values.ravel().tolist())), np.float64).reshape(values.shape)
 
 
 class _Family:
@@ -159,7 +156,9 @@ class _Family:
             exact = _subdivide(self._exact[..., members], boxes.low[cases, axes], boxes.high[cases, axes], _rationals)
             rounded = _floats(exact).reshape(self.size, -1)
             values[:, members, cases] = rounded
-            errors[:, members, cases] = np.where(rounded == 0, 0.0, np.maximum(np.abs(rounded) * EPSILON, 5e-324))
+            errors[:, members, cases] = np.where(
+                rounded == 0, 0.0, np.maximum(np.abs(rounded) * EPSILON, SMALLEST_FLOAT)
+            )
 
     def enclose(self, boxes: Boxes) -> tuple[Floats, Floats]:
         values, errors = self._estimate(boxes)
