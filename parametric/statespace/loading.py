@@ -29,9 +29,11 @@ def load(
 
 
 def parse(
-    text: str, constants: Constants = None, parameters: Parameters = None, properties: str | None = None
+    text: str, constants: Constants = None, parameters: Parameters = None, properties: FilePath | None = None
 ) -> Model:
-    """Like `load`, for the text of a PRISM or JANI model and the text of a properties file."""
+    """Like `load`, for the text of a PRISM or JANI model and of a properties file, or the `Path` of that file."""
+    if isinstance(properties, os.PathLike):
+        return from_source(_text(text, "model"), constants, parameters, _read(properties, "properties"))
     listed = None if properties is None else _text(properties, "properties")
     return from_source(_text(text, "model"), constants, parameters, listed)
 

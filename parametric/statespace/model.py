@@ -103,8 +103,11 @@ class Model:
         """A property from its text, or from its name in `properties`."""
         if isinstance(property, Property):
             return property
-        if isinstance(property, str) and property in self.properties and not property.isdigit():
-            return self.properties[property]
+        if isinstance(property, str):
+            key = property if property in self.properties else property.strip()
+            # Where properties go by number, a number that is none of theirs is a slip.
+            if key in self.properties or (key.isdigit() and any(map(str.isdigit, self.properties))):
+                return self.properties[key]
         return self.definition.parse_property(property)
 
     def explore(
