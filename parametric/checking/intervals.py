@@ -137,6 +137,8 @@ def _floor(value: Intervals) -> Intervals:
 
 _UNARY: Mapping[Op, Callable[[Intervals], Intervals]] = {
     Op.NEGATE: lambda value: Intervals(0.0 - value.upper, 0.0 - value.lower),
+    Op.EXP: lambda value: _on_balls(lambda exponent, _: exponent.exp())(value, value),
+    Op.TIMES_PI: lambda value: _on_balls(lambda factor, _: factor * arb.pi())(value, value),
     Op.FLOOR: _floor,
     Op.CEIL: lambda value: Intervals(np.ceil(value.lower), np.ceil(value.upper)),
     Op.ROUND: lambda value: _floor(_add(value, Intervals(np.array(0.5), np.array(0.5)))),

@@ -1,4 +1,4 @@
-"""Roots and logarithms: exact where they are rational, and otherwise enclosed until a rounding or sign is certain."""
+"""Numbers that cannot be written out: roots, logarithms, e, π and huge powers. They are enclosed, never exact."""
 
 import math
 import operator
@@ -28,11 +28,12 @@ _ON_BALLS: dict[Op, Callable[[arb, arb], arb]] = {
     Op.MIN: lambda left, right: left.min(right),
     Op.MAX: lambda left, right: left.max(right),
 }
+_ON_ONE_BALL: dict[Op, Callable[[arb], arb]] = {Op.EXP: arb.exp, Op.TIMES_PI: lambda factor: factor * arb.pi()}
 
 
 @dataclass(frozen=True, eq=False)
 class Irrational:
-    """A number that is not known to be rational. It may be rounded or compared, but it is never an exact result."""
+    """A number that is not known as a fraction. It may be rounded or compared, but it is never an exact result."""
 
     op: Op
     operands: tuple["int | Fraction | Irrational", ...]
@@ -40,11 +41,11 @@ class Irrational:
 
     def ball(self) -> arb:
         balls = (item.ball() if isinstance(item, Irrational) else arb(to_fmpq(item)) for item in self.operands)
-        return reduce(_ON_BALLS[self.op], balls)
+        return _ON_ONE_BALL[self.op](*balls) if self.op in _ON_ONE_BALL else reduce(_ON_BALLS[self.op], balls)
 
     def refusal(self) -> UnsupportedError:
         return UnsupportedError(
-            "this value involves an irrational root or logarithm, and must be exact here; "
+            "this value must be exact here, but it is irrational or too long (parametric.limits.number_bits); "
             "write it as a decimal, or round it, as in round(1e12 * x) / 1e12",
             self.position,
         )

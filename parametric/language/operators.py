@@ -17,7 +17,7 @@ _RATIONAL = frozenset({Op.NEGATE, Op.ADD, Op.MULTIPLY, Op.DIVIDE})
 _FIXED_TYPES = {
     **dict.fromkeys([Op.LESS, Op.AT_MOST, Op.GREATER, Op.AT_LEAST], Type.BOOL),
     **dict.fromkeys([Op.FLOOR, Op.CEIL, Op.ROUND, Op.MODULO], Type.INT),
-    **dict.fromkeys([Op.DIVIDE, Op.LOG], Type.REAL),
+    **dict.fromkeys([Op.DIVIDE, Op.LOG, Op.EXP, Op.TIMES_PI], Type.REAL),
 }
 _TYPE_NAMES = {Type.BOOL: "a bool", Type.INT: "an int", Type.REAL: "a double"}
 _LONGEST_NESTED_CHOICE = 8

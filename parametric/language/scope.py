@@ -7,9 +7,9 @@ from functools import partial
 from parametric.algebra.numbers import exact
 from parametric.errors import Error, Position, suggestion
 from parametric.language.constants import Choices, missing_error, settle
-from parametric.language.operators import build, first_match, literal
+from parametric.language.operators import ONE, build, first_match, literal, widen
 from parametric.language.parsing import Node, Text
-from parametric.language.syntax import FALSE, TRUE, Expression, Op, Type
+from parametric.language.syntax import FALSE, TRUE, Expression, Literal, Op, Type
 from parametric.settings import limits
 
 # Each function's operator and its number of arguments, where that is fixed.
@@ -204,6 +204,8 @@ class Scope:
         factors: dict[str, list[Expression]] = {"*": [first], "/": []}
         for sign, factor in zip(parts[1::2], others, strict=True):
             factors[sign.text].append(factor)
+        if sum(not isinstance(divisor, Literal) or divisor.value <= 0 for divisor in factors["/"]) > 1:
+            factors["/"].append(widen(ONE))  # As doubles, so that a/0/c keeps the sign of c.
         sides = [side[0] if len(side) == 1 else build(Op.MULTIPLY, side, position) for side in factors.values() if side]
         return build(Op.DIVIDE, sides, position) if factors["/"] else sides[0]
 

@@ -44,6 +44,8 @@ class Op(StrEnum):
     POWER = "pow"
     MODULO = "mod"
     LOG = "log"
+    EXP = "exp"
+    TIMES_PI = "π*"
     MIN = "min"
     MAX = "max"
     FLOOR = "floor"
@@ -120,6 +122,13 @@ class Label(Expression):
     name: str
 
     is_stateful = True
+
+
+@dataclass(frozen=True)
+class Fault(Expression):
+    """An error if it is evaluated, as an index out of bounds is."""
+
+    message: str
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from parametric.errors import Error
 from parametric.language.evaluation import evaluate
-from parametric.language.syntax import MIRRORED, Apply, Assignment, Expression, Literal, Op, Type
+from parametric.language.syntax import MIRRORED, TRUE, Apply, Assignment, Expression, Literal, Op, Type
 from parametric.language.traversal import walk
 from parametric.statespace import interpreter as vm
 from parametric.statespace.layout import LARGEST, SMALLEST, Field, Layout
-from parametric.statespace.quotients import is_integer_division, over_integers
-from parametric.statespace.ranges import Ranges, allowed_values
+from parametric.statespace.quotients import over_integers
+from parametric.statespace.ranges import Ranges, allowed_values, is_integer_division
 
 Values = Mapping[str, int | bool]
 
@@ -132,11 +132,9 @@ class Bytecode:
                 no = self.emit(vm.TEST, yes, field.word, field.mask << field.shift, *bounds, no)
             return no
         if not isinstance(node, Apply) or not _is_native(node):
-            rewritten = over_integers(node, self._ranges) if isinstance(node, Apply) else None
-            if rewritten is not None:
-                return self._condition(rewritten, yes, no)
             register = self._register()
-            return self._ask_value(node, register, self._jump(vm.EQUAL, register, self._constant(0), no, yes))
+            test_answer = self._jump(vm.EQUAL, register, self._constant(0), no, yes)
+            return self._foreign(node, partial(self._condition, yes=yes, no=no), register, test_answer)
         op, operands = node.op, node.operands
         if op is Op.NOT:
             return self.condition(operands[0], no, yes)
@@ -175,10 +173,7 @@ class Bytecode:
         if is_integer_division(node) and all(map(_is_small, node.operands[0].children)):
             return self._chain(node, vm.QUOTIENT, node.operands[0].children, register, following)
         if not _is_native(node):
-            rewritten = over_integers(node, self._ranges)
-            if rewritten is None:
-                return self._ask_value(node, register, following)
-            return self._value(rewritten, register, following)
+            return self._foreign(node, lambda equal: self._value(equal, register, following), register, following)
         if node.op is Op.IF:
             branches = (self.value(operand, register, following) for operand in node.operands[1:])
             return self.condition(node.operands[0], *branches)
@@ -187,6 +182,15 @@ class Bytecode:
         if node.op in _ARITHMETIC and len(node.operands) > 1:
             return self._chain(node, _ARITHMETIC[node.op], node.operands, register, following)
         return self.value(node.operands[0], register, following)
+
+    def _foreign(self, node: Expression, compile: Callable[[Expression], int], register: int, following: int) -> int:
+        """What the interpreter lacks: its form over integers where that holds, and elsewhere Python's answer."""
+        rewritten = over_integers(node, self._ranges) if isinstance(node, Apply) else None
+        if rewritten is None:
+            return self._ask_value(node, register, following)
+        equal, holds = rewritten
+        entry = compile(equal)
+        return entry if holds is TRUE else self.condition(holds, entry, self._ask_value(node, register, following))
 
     def _chain(self, node: Apply, operation: int, operands: Sequence[Expression], register: int, following: int) -> int:
         """Fold an operation over the operands from the left."""
@@ -213,6 +217,9 @@ class Bytecode:
         """The largest parts that the kernel can work out without fail, and which together fix the nodes' values."""
         keys: dict[Expression, None] = {}
         pending, seen = list(reversed(nodes)), set()
+        # The sign of a zero divisor depends on each of its factors.
+        divisors = (part.children[1] for node in nodes for part in walk(node) if getattr(part, "op", "") is Op.DIVIDE)
+        apart = {id(part) for divisor in divisors for part in walk(divisor) if getattr(part, "op", "") is Op.MULTIPLY}
         while pending:
             node = pending.pop()
             if not node.is_stateful or id(node) in seen:
@@ -222,7 +229,7 @@ class Bytecode:
                 keys[node] = None
                 continue
             parts = node.children
-            if isinstance(node, Apply) and node.op in (Op.ADD, Op.MULTIPLY):
+            if isinstance(node, Apply) and node.op in (Op.ADD, Op.MULTIPLY) and id(node) not in apart:
                 integers = tuple(part for part in parts if part.is_stateful and self.is_safe(part))
                 if len(integers) > 1 and self.is_safe(joined := Apply(Type.INT, node.op, integers)):
                     keys[joined] = None

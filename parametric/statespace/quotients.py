@@ -4,24 +4,19 @@ import math
 from dataclasses import replace
 
 from parametric.language.syntax import MIRRORED, Apply, Expression, Literal, Op, Type
-from parametric.language.traversal import walk
+from parametric.language.traversal import conjunction, walk
 from parametric.statespace.ranges import Ranges
 
-Quotient = tuple[Expression, Expression]  # Two integer expressions, the second positive.
+Quotient = tuple[Expression, Expression]  # Two integer expressions, the second positive, or 0 after a division by 0.
 
 _LARGEST_TREE = 200
 
 
-def is_integer_division(node: Expression) -> bool:
-    """Whether it is `floor(a/b)` on integers."""
-    if not isinstance(node, Apply) or node.op is not Op.FLOOR:
-        return False
-    inner = node.operands[0]
-    return isinstance(inner, Apply) and inner.op is Op.DIVIDE and all(part.type is Type.INT for part in inner.operands)
+def over_integers(node: Apply, ranges: Ranges) -> tuple[Expression, Expression] | None:
+    """An expression without real operands that surely does not overflow, and the condition under which it is equal.
 
-
-def over_integers(node: Apply, ranges: Ranges) -> Expression | None:
-    """An equal expression without real operands that surely does not overflow, if one is found."""
+    That condition fails where the node divides by zero.
+    """
     if node.size > _LARGEST_TREE or node.op not in (*MIRRORED, Op.FLOOR, Op.CEIL, Op.ROUND):
         return None
     quotients = _quotients(node.operands)
@@ -36,7 +31,10 @@ def over_integers(node: Apply, ranges: Ranges) -> Expression | None:
         result = _integer(Op.NEGATE, _floor(_integer(Op.NEGATE, above), below, node))
     else:
         result = _floor(_integer(Op.ADD, _times(above, _number(2)), below), _times(below, _number(2)), node)
-    return result if all(part.type is not Type.INT or ranges.fits(part) for part in walk(result)) else None
+    if not all(part.type is not Type.INT or ranges.fits(part) for part in walk(result)):
+        return None
+    doubtful = (below for _, below in quotients if (ranges.span(below) or (0, 0))[0] <= 0)
+    return result, conjunction(*(Apply(Type.BOOL, Op.GREATER, (below, _number(0))) for below in doubtful))
 
 
 def _quotients(nodes: tuple[Expression, ...]) -> list[Quotient] | None:
@@ -60,21 +58,25 @@ def _quotient(node: Expression) -> Quotient | None:
             return _times(*aboves), _times(*belows)
         case Op.IF:
             return _integer(Op.IF, *aboves), _integer(Op.IF, aboves[0], *belows[1:])
-        case Op.DIVIDE:
-            size, sign = _size_and_sign(aboves[1], node)
-            return _times(aboves[0], belows[1], sign), _times(belows[0], size)
+        case Op.DIVIDE if aboves[1] != _number(0):
+            sign = _sign(aboves[1])
+            return _times(aboves[0], belows[1], sign), _times(belows[0], _size(aboves[1]), _sign(belows[1]))
         case Op.ADD | Op.MIN | Op.MAX:
             factors, common = _common_denominator(belows)
             return _integer(node.op, *map(_times, aboves, factors)), common
     return None
 
 
-def _size_and_sign(divisor: Expression, division: Expression) -> Quotient:
-    if isinstance(divisor, Literal) and divisor.value:
-        return _number(abs(int(divisor.value))), _number(1 if divisor.value > 0 else -1)
-    size = _integer(Op.MAX, divisor, _integer(Op.NEGATE, divisor))
-    # This fails where the divisor is zero, as the division itself does.
-    return size, _floor(size, divisor, division)
+def _size(number: Expression) -> Expression:
+    if isinstance(number, Literal):
+        return _number(abs(int(number.value)))
+    return _integer(Op.MAX, number, _integer(Op.NEGATE, number))
+
+
+def _sign(number: Expression) -> Expression:
+    if isinstance(number, Literal):
+        return _number((number.value > 0) - (number.value < 0))
+    return _integer(Op.MAX, _integer(Op.MIN, number, _number(1)), _number(-1))
 
 
 def _common_denominator(belows: tuple[Expression, ...]) -> tuple[list[Expression], Expression]:

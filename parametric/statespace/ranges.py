@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from parametric.language.syntax import MIRRORED, Apply, Expression, Label, Literal, Op, Type, Variable
+from parametric.language.syntax import MIRRORED, Apply, Expression, Fault, Label, Literal, Op, Type, Variable
 from parametric.statespace.layout import LARGEST, SMALLEST, Field, Layout
 
 Span = tuple[int | Fraction, int | Fraction]
@@ -22,7 +22,7 @@ class Ranges:
         self._known: dict[Expression, Span | None] = {}
 
     def span(self, node: Expression) -> Span | None:
-        """Bounds on the value wherever it has one, or None if none are known."""
+        """Bounds on the value wherever it has one, or None if none are known or it may not be finite."""
         if isinstance(node, Literal):
             return node.value, node.value
         if isinstance(node, Variable):
@@ -43,13 +43,23 @@ class Ranges:
         found = [self.span(operand) for operand in node.operands]
         if node.op is Op.IF and found[0] in ((0, 0), (1, 1)):
             return found[1 if found[0] == (1, 1) else 2]
+        if node.op is Op.IF and isinstance(node.operands[2], Fault):
+            return found[1]
+        if is_integer_division(node) and not found[0] and (above := self.span(node.operands[0].children[0])):
+            largest = max(-above[0], above[1])
+            return -largest, largest
         spans = [span for span in found if span is not None]
         if len(spans) < len(found):
             return _EITHER if node.type is Type.BOOL else None
-        if node.op is Op.DIVIDE and node.operands[1].type is Type.INT and spans[1][0] <= 0 <= spans[1][1]:
-            largest = max(-spans[0][0], spans[0][1])
-            return -largest, largest
         return _compare(node.op, *spans) if node.op in MIRRORED else _calculate(node.op, spans)
+
+
+def is_integer_division(node: Expression) -> bool:
+    """Whether it is `floor(a/b)` on integers."""
+    if not isinstance(node, Apply) or node.op is not Op.FLOOR:
+        return False
+    inner = node.operands[0]
+    return isinstance(inner, Apply) and inner.op is Op.DIVIDE and all(part.type is Type.INT for part in inner.operands)
 
 
 def _compare(op: Op, left: Span, right: Span) -> Span:
