@@ -62,6 +62,7 @@ def _info(options: argparse.Namespace) -> int:
         "initial_states": len(space.initial),
         "choices": space.rows.num_choices,
         "transitions": model.num_transitions,
+        "rescaled_rows": space.rescaled,
         "variables": list(model.variables),
         "labels": list(model.labels),
         "rewards": [structure.name or str(number) for number, structure in enumerate(model.reward_structures, 1)],
@@ -73,7 +74,7 @@ def _info(options: argparse.Namespace) -> int:
         return commands.SUCCESS
     for name, fact in facts.items():
         shown = ", ".join(fact) or "none" if isinstance(fact, list) else fact
-        if fact is not False:
+        if fact is not False and (fact or name != "rescaled_rows"):
             print(f"{name.replace('_', ' ') + ':':16}{'yes' if fact is True else shown}")
     return commands.SUCCESS
 

@@ -97,6 +97,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, required: bool = Tru
     add_list_argument(parser, "--const", "NAME=VALUE,...", "values for constants")
     add_list_argument(parser, "--param", "NAME,...", "constants that the file defines, to be opened as parameters")
     parser.add_argument("--props", metavar="FILE", help="a properties file")
+    parser.add_argument("--normalize", action="store_true", help="divide every row of probabilities by its sum")
 
 
 def add_property_argument(parser: argparse.ArgumentParser) -> None:
@@ -116,7 +117,7 @@ def load_model(options: argparse.Namespace) -> "Model":
     from parametric.statespace.loading import load
 
     constants = read_assignments(options.const, "--const")
-    return load(options.model, constants=constants, parameters=options.param, properties=options.props)
+    return load(options.model, constants, options.param, options.props, normalize=options.normalize)
 
 
 def for_each_property(

@@ -128,6 +128,8 @@ def model_html(model: "Model") -> str:
     sizes = {"states": "explored on demand; num_states counts them"}
     if space is not None:
         sizes = {"states": f"{space.rows.num_states:,}", "edges": f"{len(space.rows.target):,}"}
+        if space.rescaled:
+            sizes["rescaled rows"] = f"{space.rescaled:,}, each divided by its sum"
     summary = {
         "parameters": html.codes(model.parameters) or "none",
         **sizes,

@@ -82,7 +82,7 @@ def _read_value(name: str, type: Type, value: object) -> Literal:
         return literal(word == "true")
     number = exact(value, what)
     if type is Type.REAL:
-        return literal(number)
+        return literal(number, str(value) if isinstance(value, str | float) else None)
     if number.denominator != 1:
         raise Error(f"{what} must be a whole number, not {value!r:.60}")
     return literal(constant_value(literal(number.numerator), type, what, None))

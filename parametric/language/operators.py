@@ -27,10 +27,10 @@ _INTEGER_BITS = 63
 AnyExpression = TypeVar("AnyExpression", bound=Expression)
 
 
-def literal(value: Value) -> Literal:
+def literal(value: Value, written: str | Apply | None = None) -> Literal:
     if isinstance(value, bool):
         return TRUE if value else FALSE
-    return Literal(Type.INT if isinstance(value, int) else Type.REAL, value)
+    return Literal(Type.INT, value) if isinstance(value, int) else Literal(Type.REAL, value, written=written)
 
 
 ZERO = literal(0)
@@ -54,7 +54,7 @@ def build(op: Op, operands: Sequence[Expression], position: Position | None) -> 
     if type is Type.REAL and node.depth > 1:
         return node  # An operand is irrational or faulty, and only a rounding or comparison can change that.
     try:
-        return literal(evaluate(node))
+        return literal(evaluate(node), node if any(getattr(part, "written", None) for part in operands) else None)
     except Error:
         return node
 

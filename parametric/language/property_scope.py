@@ -120,7 +120,7 @@ class PropertyScope(Scope):
 
     def _structure(self, node: Node | None, position: Position, depth: int) -> RewardStructure:
         if node is None:
-            return self._signature.structure(1, position)
+            return self._signature.structure(None, position)
         key, position = node.parts[0], self.text.position(node)
         if key.kind == "STRING":
             return self._signature.structure(key.text[1:-1], position)

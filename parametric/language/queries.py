@@ -42,6 +42,7 @@ class Signature:
     kind: Kind
     rewards: tuple[RewardStructure, ...]
     has_intervals: bool
+    has_reward_order: bool = True
 
     def players(
         self, written: Sequence[Optimum], relation: Op | None, letter: str, position: Position
@@ -55,15 +56,21 @@ class Signature:
             raise Error(f"{letter}=? has no single value on {model}; write {letter}min=? or {letter}max=?", position)
         return written[0] if is_mdp else None, written[-1] if self.has_intervals else None
 
-    def structure(self, key: str | int, position: Position) -> RewardStructure:
-        """By name, or by number from 1."""
+    def structure(self, key: str | int | None, position: Position) -> RewardStructure:
+        """By name, by number from 1, or else the first."""
         if not self.rewards:
             raise Error("the model has no rewards; T=? [F ...] gives the expected time or number of steps", position)
-        if isinstance(key, int):
+        names = [structure.name for structure in self.rewards]
+        if not isinstance(key, str) and len(names) > 1 and not self.has_reward_order:
+            if key is None and "" in names:
+                return self.rewards[names.index("")]
+            listing = " or ".join(f'R{{"{name}"}}' for name in names)
+            raise Error(f"this is ambiguous, as exporters do not keep the order of rewards; write {listing}", position)
+        if not isinstance(key, str):
+            key = 1 if key is None else key
             if not 1 <= key <= len(self.rewards):
                 raise Error(f"there are no rewards number {key}; the model has {len(self.rewards)}", position)
             return self.rewards[key - 1]
-        names = [structure.name for structure in self.rewards]
         if key not in names:
             listing = "; the model has " + ", ".join(f'"{name}"' for name in names)
             raise Error(f'unknown rewards "{key}"{suggestion(key, names) or listing}', position)

@@ -150,7 +150,7 @@ class Scope:
         if text.isdigit() and len(text) <= _SHORT_INTEGER:
             return literal(int(text))
         value = exact(text, "this number", self.text.position(node))
-        return literal(value.numerator if text.isdigit() else value)
+        return literal(value.numerator if text.isdigit() else value, text)
 
     def _all(self, nodes: Iterable[Node], depth: int) -> list[Expression]:
         operands = []

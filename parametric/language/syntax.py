@@ -99,6 +99,8 @@ class Compound(Expression):
 @dataclass(frozen=True)
 class Literal(Expression):
     value: Value
+    # The text of a decimal, or the node that was folded into it: their digits tell how it may have been rounded.
+    written: "str | Apply | None" = field(default=None, compare=False, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -245,3 +247,5 @@ class Program:
     initial: Expression
     labels: Mapping[str, Expression]
     rewards: tuple[RewardStructure, ...]
+    normalize: bool = field(default=False, kw_only=True)  # Whether every row is divided by its sum.
+    has_reward_order: bool = field(default=True, kw_only=True)  # Not in formats whose exporters reorder them.

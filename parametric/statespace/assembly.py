@@ -2,14 +2,13 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from flint import fmpq
 
-from parametric.algebra.table import ONE, ZERO, FunctionTable
+from parametric.algebra.table import ONE, ZERO
 from parametric.arrays import Ints, Longs, Mask, indices_of, mask_of, owners, starts_of
 from parametric.errors import Error, Position, Source
 from parametric.language.syntax import Kind, RewardStructure
@@ -18,11 +17,10 @@ from parametric.statespace.explicit import ExplicitStates
 from parametric.statespace.layout import Layout
 from parametric.statespace.model import Model
 from parametric.statespace.recipes import as_data, define
+from parametric.statespace.rounding import Written
 from parametric.statespace.sparse import Rewards, Rows, StateSpace
 from parametric.statespace.values import PackedValues
 from parametric.statespace.weights import IntervalWeights
-
-ROUNDING = fmpq(1, 10**9)  # Storm writes floats with ten digits.
 
 
 @dataclass(eq=False)
@@ -41,8 +39,11 @@ class Draft:
     rewards: Mapping[str, Rewards]
     action: Ints
     action_names: Sequence[str]
+    entry: Ints  # For each edge, how it was given: an index into `written`, and into `written_upper` if there is one.
+    written: Sequence[Written]
     upper: Ints | None = None
-    rounded: Mapping[int, fmpq] = field(default_factory=dict)  # By how much a row with this weight may miss one.
+    written_upper: Sequence[Written] = ()
+    has_reward_order: bool = True  # Whether the rewards are in the order of the model that they came from.
 
 
 def assemble(
@@ -51,7 +52,8 @@ def assemble(
     kind, functions, count = draft.weights.kind, draft.weights.functions, draft.rows.num_states
     limits.require("states", count, "the number of states")
     limits.require("edges", len(draft.rows.target), "the number of transitions")
-    draft, looping = _without_zeros(replace(draft, rows=replace(draft.rows, weight=_checked_weights(draft))))
+    draft, rescaled = _checked(draft)
+    draft, looping = _without_zeros(draft)
     rows = draft.rows
     recipe = {
         "kind": kind.value,
@@ -63,6 +65,7 @@ def assemble(
         "labels": [name for name in draft.labels if name != "deadlock"],
         "rewards": list(draft.rewards),
         "has_intervals": draft.upper is not None,
+        "has_reward_order": draft.has_reward_order,
         "properties": as_data(properties),
         "constants": dict(constants or {}),
     }
@@ -77,7 +80,7 @@ def assemble(
     action_names = tuple(draft.action_names) if kind is Kind.MDP else ("",)
     space = StateSpace(
         kind, functions, rows, draft.initial, values, rewards, draft.weights.constraints,
-        action, action_names, draft.upper,
+        action, action_names, draft.upper, rescaled=rescaled,
     )  # fmt: skip
     return Model(recipe, definition, ExplicitStates(space))
 
@@ -90,10 +93,10 @@ def number_variable(taken: Sequence[str]) -> str:
     return name
 
 
-def _checked_weights(draft: Draft) -> Ints:
-    """The weights, once each distinct row is checked, and scaled if only rounding keeps it from summing to one."""
+def _checked(draft: Draft) -> tuple[Draft, int]:
+    """Check each distinct row once. The number is that of the rows that were divided by their sum."""
     rows = draft.rows
-    table = rows.weight[:, None] if draft.upper is None else np.stack([rows.weight, draft.upper], axis=1)
+    table = np.stack([draft.entry, rows.weight, *([] if draft.upper is None else [draft.upper])], 1, dtype=np.int32)
     data, offsets = table.tobytes(), (rows.edge_start.astype(np.int64) * 4 * table.shape[1]).tolist()
     keys = [data[start:end] for start, end in pairwise(offsets)]
     first_choices = dict(zip(reversed(keys), range(len(keys) - 1, -1, -1), strict=True))
@@ -104,25 +107,20 @@ def _checked_weights(draft: Draft) -> Ints:
         raise Error("this action has no transitions", draft.locate(int(stray.argmax())))
     scaled = {}
     for choice in sorted(first_choices.values()):
-        row, *uppers = table[rows.edge_start[choice] : rows.edge_start[choice + 1]].T.tolist()
+        entries, row, *uppers = table[rows.edge_start[choice] : rows.edge_start[choice + 1]].T.tolist()
+        written, position = [draft.written[entry] for entry in entries], draft.locate(choice)
         if uppers:
-            draft.weights.require_intervals(row, uppers[0], draft.locate(choice))
-            continue
-        if draft.weights.kind is not Kind.CTMC and (better := _scaled(draft.weights.functions, row, draft.rounded)):
-            scaled[keys[choice]], row = np.array(better, np.int32).tobytes(), better
-        draft.weights.require_row(row, draft.locate(choice))
+            ends = written, [draft.written_upper[entry] for entry in entries]
+            checked = draft.weights.checked_intervals(row, uppers[0], ends, {}, position)[0]
+        else:
+            checked = draft.weights.checked_row(row, written.copy, {}, position)
+        if checked is not row:
+            scaled[keys[choice]] = np.array([entries, checked, *[checked] * len(uppers)], np.int32).T.tobytes()
     if not scaled:
-        return rows.weight
-    return np.frombuffer(b"".join([scaled.get(key, key) for key in keys]), np.int32).copy()
-
-
-def _scaled(functions: FunctionTable, row: list[int], rounded: Mapping[int, fmpq]) -> list[int] | None:
-    slack = max([rounded[weight] for weight in row if weight in rounded], default=None)
-    values = [value for value in map(functions.value, row) if value is not None] if slack else []
-    if slack is None or len(values) < len(row):
-        return None
-    total = sum(values, fmpq(0))
-    return [functions.constant(value / total) for value in values] if 0 < abs(total - 1) <= slack else None
+        return draft, 0
+    columns = np.frombuffer(b"".join([scaled.get(key, key) for key in keys]), np.int32).reshape(table.shape).T.copy()
+    upper = None if draft.upper is None else columns[2]
+    return replace(draft, rows=replace(rows, weight=columns[1]), upper=upper), sum(map(scaled.__contains__, keys))
 
 
 def _without_zeros(draft: Draft) -> tuple[Draft, Ints]:

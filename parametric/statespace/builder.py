@@ -33,10 +33,11 @@ class Builder:
     """Collects the states and transitions of a "dtmc", "mdp" or "ctmc". Any hashable value names a state.
 
     Weights and rewards are numbers, text such as "1 - p", or sympy expressions. Without `parameters`, every name
-    in them is a parameter. Each method returns the builder.
+    in them is a parameter. `normalize` divides every row by its sum. Each method returns the builder.
     """
 
-    def __init__(self, kind: str = "dtmc", parameters: Parameters = None) -> None:
+    def __init__(self, kind: str = "dtmc", parameters: Parameters = None, *, normalize: bool = False) -> None:
+        self._normalize = normalize
         self._kind = read_kind(kind)
         self._entries = Entries(parameters)
         self._numbers: dict[Hashable, int] = {}
@@ -114,7 +115,7 @@ class Builder:
         """Check the rows and make the model. A state without transitions is a deadlock and gets a self-loop."""
         if not self._numbers:
             raise Error("the model has no states; add a transition")
-        weights, indices, rounded = self._entries.finish(self._kind)
+        weights, indices = self._entries.finish(self._kind, self._normalize)
         names, busy = self.states, {state for state, _ in self._choices}
         choices = [*self._choices, *((state, "") for state in range(len(names)) if state not in busy)]
         source = np.array([state for state, _ in choices], np.int32)
@@ -139,9 +140,11 @@ class Builder:
         variables = {number_variable(weights.functions.parameters): _variable_values(names)}
         labels = {name: self._find(states, f"label {name!r:.60}") for name, states in self._labels.items()}
         initial = np.unique(self._find(self._initial or [names[0]], "initial states"))
-        return assemble(
-            Draft(weights, rows, initial, locate, variables, labels, rewards, action, list(actions), rounded=rounded)
-        )
+        draft = Draft(
+            weights, rows, initial, locate, variables, labels, rewards, action, list(actions),
+            entry[edge_order], self._entries.written,
+        )  # fmt: skip
+        return assemble(draft)
 
     def _earned(self, name: str, earnings: _Earnings, choices: int, functions: FunctionTable, indices: Ints) -> Rewards:
         """With choices and edges in the order in which they were given."""

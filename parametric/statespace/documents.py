@@ -35,6 +35,7 @@ def space_to_data(space: StateSpace, structures: Sequence[RewardStructure]) -> d
         "functions": [space.functions[index].to_terms() for index in np.flatnonzero(used).tolist()],
         "rows": [_encode(rows.choice_start), _encode(rows.edge_start), _encode(rows.target), functions(rows.weight)],
         "is_rounded": space.functions.is_rounded,
+        "rescaled": space.rescaled,
         "upper": functions(space.upper),
         "initial": _encode(space.initial),
         "action": _encode(space.action),
@@ -88,6 +89,7 @@ def space_from_data(data: dict[str, Any], program: Program, structures: Sequence
     return StateSpace(
         program.kind, table, rows, initial, values, rewards, constraints,
         action, tuple(data["action_names"]), data["upper"] and functions(data["upper"], edges),
+        rescaled=int(data.get("rescaled", 0)),
     )  # fmt: skip
 
 

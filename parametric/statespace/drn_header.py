@@ -16,6 +16,8 @@ from parametric.settings import limits
 NO_ACTION = "__NOLABEL__"
 # The format knows a label only by its states. This comment, which is our own, names one that has none.
 EMPTY_LABEL = "// Label without states: "
+# Other tools may reverse the rewards.
+REWARD_ORDER = "// Reward models are in their original order"
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _VALUATION = re.compile(r"(!?)([A-Za-z_]\w*)(?:=(-?[0-9]{1,18}))?|", re.ASCII)
@@ -30,6 +32,8 @@ class Header:
     choices: int | None = None
     parameters: list[str] = field(default_factory=list)
     rewards: list[str] = field(default_factory=list)
+    unnamed_place: int | None = 0  # Where blanks leave room for rewards without a name.
+    has_reward_order: bool = False
     placeholders: dict[str, tuple[str, int]] = field(default_factory=dict)  # The text and its line.
     empty_labels: list[str] = field(default_factory=list)
     end: int = 0  # The line of `@model`.
@@ -58,9 +62,10 @@ def read_header(source: Source, lines: Iterator[str]) -> Header:
                 if not all(map(_NAME.fullmatch, header.parameters)):
                     raise Error("the name of a parameter must consist of letters, digits and _", position)
             case "@reward_models":
-                # Each name is followed by a space, which is all that shows of an unnamed structure.
-                line = next((line for line, _ in body if line), "").replace("\t", " ")
-                header.rewards = _distinct(line.removesuffix(" ").split(" ") if line else [], "reward model", position)
+                # Only a blank shows of an unnamed structure, and editors add and drop blanks. The states will tell.
+                words = next((line for line, _ in body if line.strip()), "").replace("\t", " ").split(" ")
+                header.rewards = _distinct(text.split(), "reward model", position)
+                header.unnamed_place = words.index("") if "" in words else None
             case "@placeholders":
                 header.placeholders = _placeholders(source, body)
             case "@nr_states":
@@ -83,8 +88,10 @@ def _sections(
     section: tuple[str, Position, list[tuple[str, int]]] | None = None
     for number, line in enumerate(lines, start=1):
         stripped = line.strip()
-        if line.startswith(EMPTY_LABEL) and (label := line.removeprefix(EMPTY_LABEL)) != "init":
+        if stripped.startswith(EMPTY_LABEL) and (label := stripped.removeprefix(EMPTY_LABEL)) != "init":
             header.empty_labels.append(label)
+        elif stripped == REWARD_ORDER:
+            header.has_reward_order = True
         elif stripped.startswith("@"):
             if section:
                 yield section

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import TypeVar
 
 import numpy as np
-from flint import fmpq
 
 from parametric.algebra.numbers import exact
 from parametric.algebra.table import ZERO, FunctionTable
@@ -19,17 +18,18 @@ from parametric.language.definition import PropertiesFile
 from parametric.language.operators import literal
 from parametric.language.reading import parse_arithmetic
 from parametric.language.syntax import Expression, Kind, Parameter, Type
-from parametric.statespace.assembly import ROUNDING, Draft, assemble, number_variable
+from parametric.statespace.assembly import Draft, assemble, number_variable
 from parametric.statespace.drn_header import NO_ACTION, Header, read_header, read_valuations
 from parametric.statespace.model import Model
 from parametric.statespace.recipes import plain_constants
+from parametric.statespace.rounding import Written
 from parametric.statespace.sparse import Rewards, Rows
 from parametric.statespace.weights import IntervalWeights
 
 Key = TypeVar("Key", bound=Hashable)
 
 _BLOCK_CHARACTERS = 2**16
-_PLAIN_NUMBER = re.compile(r"-?[0-9]+(/[1-9][0-9]*|(?P<decimals>(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?))")
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(/[1-9][0-9]*|(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?)")
 _REWARDS = r"(?:\[(?P<rewards>(?:[^\[\]]|\[[^\[\]]*\])*+)\])?"
 _STATE = re.compile(rf'(?:!(?P<rate>\S+)\s*)?{_REWARDS}(?P<labels>(?:\s*+(?:"[^"]+"|[^\s"\[\]!][^\s"]*+))*+)\s*')
 _ACTION = re.compile(rf"(?P<name>[^\s\[]\S*+)\s*{_REWARDS}\s*")
@@ -37,7 +37,9 @@ _LABEL = re.compile(r'"([^"]+)"|([^\s"]+)')
 _INTERVAL = re.compile(r"\[([^\[\],]*),([^\[\],]*)\]")
 
 
-def read_drn(source: Source, constants: Constants, parameters: Parameters, properties: Source | None) -> Model:
+def read_drn(
+    source: Source, constants: Constants, parameters: Parameters, properties: Source | None, normalize: bool
+) -> Model:
     """`constants` may give values to the file's parameters, and to the constants of the properties file."""
     choices, lines = Choices.read(constants, parameters), chain.from_iterable(_line_blocks(source.text))
     header = read_header(source, lines)
@@ -46,7 +48,7 @@ def read_drn(source: Source, constants: Constants, parameters: Parameters, prope
     bare = Source(source.name, "")
     others = {name: value for name, value in choices.values.items() if name not in header.parameters}
     try:
-        return assemble(_Reader(bare, header, choices).read(lines), properties, plain_constants(others))
+        return assemble(_Reader(bare, header, choices, normalize).read(lines), properties, plain_constants(others))
     except Error as error:
         if error.position is None or error.position.source is not bare:
             raise
@@ -74,17 +76,18 @@ class _Numbering(dict[Key, int]):
 
 
 class _Reader:
-    def __init__(self, source: Source, header: Header, choices: Choices) -> None:
+    def __init__(self, source: Source, header: Header, choices: Choices, normalize: bool) -> None:
         self._source, self._header = source, header
         self._names: dict[str, Expression] = {
-            name: literal(exact(choices.values[name], f"the value of {name}"))
+            name: literal(exact(choices.values[name], f"the value of {name}"), str(choices.values[name]))
             if name in choices.values
             else Parameter(Type.REAL, name)
             for name in header.parameters
         }
         functions = FunctionTable([name for name in header.parameters if name not in choices.values])
-        self._weights = IntervalWeights(header.kind, functions, exact=True)
-        self._rounded: dict[int, fmpq] = {}
+        self._weights = IntervalWeights(header.kind, functions, exact=True, normalize=normalize)
+        self._written: dict[str, Written] = {}  # Of the values that are no plain numbers.
+        self._written_ends: tuple[list[Written], list[Written]] = [], []
         self._line = 0
         self._values = _Numbering(self._read_value)
         # What follows the keyword or number on a line is read once for each distinct text.
@@ -93,7 +96,7 @@ class _Reader:
         self._states: list[tuple[list[int], list[str]]] = []
         self._actions: list[tuple[list[int], str]] = []
         for name, (text, self._line) in header.placeholders.items():
-            self._values[name] = self._values[text]
+            self._values[name], self._written[name] = self._values[text], self._written.get(text, text)
 
     @property
     def _position(self) -> Position:
@@ -107,7 +110,7 @@ class _Reader:
         valuations, count, in_action = [], self._header.states, False
         for line_number, line in enumerate(lines, start=self._header.end + 1):
             self._line = line_number
-            head, _, rest = line.lstrip().partition(" ")
+            head, _, rest = line.strip().partition(" ")
             if head.isdecimal() and rest[:1] == ":" and in_action and len(head) < 11:
                 if (successor := int(head)) >= count:
                     raise Error(f"there is no state {head}: @nr_states is {count}", self._position)
@@ -170,7 +173,8 @@ class _Reader:
             self._weights, replace(rows, weight=ends[rows.weight, 0]), labels.pop("init"),
             lambda choice: Position(self._source, lines.item(choice)), variables, labels,
             self._rewards(state_kinds, action_kinds), action, list(names),
-            ends[rows.weight, 1] if self._has_intervals else None, self._rounded,
+            rows.weight, self._written_ends[0], ends[rows.weight, 1] if self._has_intervals else None,
+            self._written_ends[1], header.has_reward_order,
         )  # fmt: skip
 
     def _labels(self, state_kinds: Ints) -> dict[str, Ints]:
@@ -190,16 +194,17 @@ class _Reader:
         of_states, of_actions = [entry[0] for entry in self._states], [entry[0] for entry in self._actions]
         return {
             name: Rewards(column(of_states, place, state_kinds), column(of_actions, place, action_kinds))
-            # Storm writes them in any order, and means the unnamed one by a plain R.
-            for place, name in sorted(enumerate(self._header.rewards), key=lambda pair: pair[1] != "")
+            for place, name in enumerate(self._header.rewards)
         }
 
     def _read_edge(self, text: str) -> int:
         text = text[1:].strip()
         interval = _INTERVAL.fullmatch(text)
         self._has_intervals |= interval is not None
-        low, high = (self._values[end.strip()] for end in (interval.groups() if interval else (text, text)))
-        self._intervals.append((low, high))
+        low, high = map(str.strip, interval.groups()) if interval else (text, text)
+        self._intervals.append((self._values[low], self._values[high]))
+        for written, end in zip(self._written_ends, (low, high), strict=True):
+            written.append(self._written.get(end, end))
         return len(self._intervals) - 1
 
     def _read_state(self, text: str) -> int:
@@ -225,8 +230,11 @@ class _Reader:
             return []
         if any(self._values[low.strip()] != self._values[high.strip()] for low, high in _INTERVAL.findall(text)):
             raise UnsupportedError("intervals of rewards are not supported", self._position)
-        parts, declared = _INTERVAL.sub(r"\1", text).split(","), len(self._header.rewards)
-        if len(parts) != declared:
+        parts, header = _INTERVAL.sub(r"\1", text).split(","), self._header
+        if header.unnamed_place is not None and len(parts) == len(header.rewards) + 1:
+            header.rewards.insert(header.unnamed_place, "")
+        header.unnamed_place = None
+        if len(parts) != (declared := len(header.rewards)):
             raise Error(f"there are {len(parts)} rewards here, but @reward_models names {declared}", self._position)
         return [self._values[part.strip()] for part in parts]
 
@@ -234,12 +242,10 @@ class _Reader:
         if text.startswith("$"):
             raise Error(f"the placeholder {text:.60} is not defined", self._position)
         try:
-            if number := _PLAIN_NUMBER.fullmatch(text):
-                index = self._weights.functions.constant(exact(text))
-                if number["decimals"]:
-                    self._rounded[index] = ROUNDING
-                return index
-            return self._weights.function(parse_arithmetic(text, self._names), {}, self._position)
+            if _PLAIN_NUMBER.fullmatch(text):
+                return self._weights.functions.constant(exact(text))
+            node = self._written[text] = parse_arithmetic(text, self._names)
+            return self._weights.function(node, {}, self._position)
         except Error as error:
             raise type(error)(f"in the value '{text:.60}': {error.message}", self._position) from None
 

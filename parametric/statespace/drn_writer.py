@@ -14,7 +14,7 @@ from parametric.arrays import Ints, owners
 from parametric.errors import Error, UnsupportedError
 from parametric.files import FilePath, replacing
 from parametric.language.syntax import Kind, Label, Type
-from parametric.statespace.drn_header import EMPTY_LABEL, NO_ACTION
+from parametric.statespace.drn_header import EMPTY_LABEL, NO_ACTION, REWARD_ORDER
 from parametric.statespace.sparse import Rows, StateSpace
 from parametric.statespace.values import packed
 
@@ -34,6 +34,7 @@ class _Writer:
         self._space = space = model.explore(rewards=model.reward_structures)
         if space.functions.is_rounded:
             raise UnsupportedError("DRN cannot hold the irrational numbers of this model")
+        self._has_reward_order = model.definition.program.has_reward_order
         self._rows, self._upper = _merged(space)
         functions = space.functions
         conditions = {name: Label(Type.BOOL, name) for name in ("init", "deadlock")} | dict(
@@ -75,6 +76,8 @@ class _Writer:
         for name, holds in self._labels.items():
             if not holds.any() and name != "deadlock":
                 yield EMPTY_LABEL + name.strip('"') + "\n"
+        if len(space.rewards) > 1 and self._has_reward_order:
+            yield REWARD_ORDER + "\n"
         yield f"@type: {space.kind.upper()}\n@value_type: {value_type}\n@parameters\n{' '.join(parameters)}\n"
         if self._placeholders:
             yield from ("@placeholders\n", *self._placeholders)

@@ -4,13 +4,14 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from flint import fmpq
 
-from parametric.algebra.numbers import exact
+from parametric.algebra.numbers import exact, to_fmpq
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.symbolic import symbol_names
 from parametric.algebra.table import FunctionTable
@@ -20,11 +21,11 @@ from parametric.language.constants import Choices, Parameters
 from parametric.language.reading import parse_arithmetic
 from parametric.language.syntax import Expression, Kind, Parameter
 from parametric.language.traversal import walk
-from parametric.statespace.assembly import ROUNDING
+from parametric.statespace.rounding import Written
 from parametric.statespace.weights import IntervalWeights
 
 _NAME = re.compile(r"[^\W\d]\w*")
-_SINGLE_ROUNDING = fmpq(1, 10**6)
+_SINGLE_ROUNDING = fmpq(1, 10**6)  # Relative; a row of float32 has usually been through some arithmetic.
 
 
 class Entries:
@@ -34,7 +35,8 @@ class Entries:
         self._is_open = parameters is None
         self._parameters = dict.fromkeys(map(_parameter_name, Choices.read(None, parameters).opened))
         self._numbers: dict[tuple[type, Any], int] = {}
-        self._entries: list[tuple[Any, Position, fmpq | None]] = []
+        self._entries: list[tuple[Any, Position]] = []
+        self.written: list[Written] = []
 
     def add(self, values: Sequence[Any], locate: Callable[[], Position]) -> list[int]:
         """The number of each value. If one is refused, none is added."""
@@ -45,22 +47,21 @@ class Entries:
         position = locate()
         for key, (entry, names) in zip(keys, [self._read(value, position) for value in values], strict=True):
             if self._numbers.setdefault(key, len(self._entries)) == len(self._entries):
-                self._entries.append((entry, position, _slack(key[1])))
+                self._entries.append((entry, position))
+                self.written.append(_written(key[1], entry))
                 self._parameters |= dict.fromkeys(names)
         return [self._numbers[key] for key in keys]
 
-    def finish(self, kind: Kind) -> tuple[IntervalWeights, Ints, dict[int, fmpq]]:
-        """The function index of each number that `add` gave, and the rounding that floats may carry."""
-        weights = IntervalWeights(kind, FunctionTable(list(self._parameters)), exact=True)
-        indices, rounded = [], dict[int, fmpq]()
-        for entry, position, slack in self._entries:
+    def finish(self, kind: Kind, normalize: bool) -> tuple[IntervalWeights, Ints]:
+        """The function index of each number that `add` gave."""
+        weights = IntervalWeights(kind, FunctionTable(list(self._parameters)), exact=True, normalize=normalize)
+        indices = []
+        for entry, position in self._entries:
             try:
                 indices.append(_index(entry, weights, position))
             except Error as error:
                 raise type(error)(error.message, position) from None
-            if slack:
-                rounded[indices[-1]] = slack
-        return weights, np.array(indices, np.int32), rounded
+        return weights, np.array(indices, np.int32)
 
     def _read(self, value: Any, position: Position) -> tuple[Any, Sequence[str]]:
         try:
@@ -95,10 +96,16 @@ def _is_sympy(value: object) -> bool:
     return "sympy" in sys.modules and isinstance(value, sys.modules["sympy"].Basic)
 
 
-def _slack(value: Any) -> fmpq | None:
+def _written(value: Any, entry: Any) -> Written:
+    """A float has the digits that Python prints."""
     if isinstance(value, np.float32):
-        return _SINGLE_ROUNDING
-    return ROUNDING if isinstance(value, float | np.floating) or (_is_sympy(value) and value.is_Float) else None
+        return _SINGLE_ROUNDING * to_fmpq(entry)
+    if isinstance(entry, Expression):
+        return entry
+    if _is_sympy(value) and value.has((sympy := sys.modules["sympy"]).Float):
+        with suppress(Error):
+            return parse_arithmetic(sympy.sstr(value, full_prec=False))
+    return str(value) if isinstance(value, float | np.floating | Decimal) else ""
 
 
 def _index(entry: Any, weights: IntervalWeights, position: Position) -> int:

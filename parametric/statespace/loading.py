@@ -8,34 +8,46 @@ from parametric.files import FilePath, read_source
 from parametric.language.constants import Choices
 from parametric.language.reading import Constants, Parameters, read_model
 from parametric.statespace.model import Model
-from parametric.statespace.recipes import as_data, plain_constants
+from parametric.statespace.recipes import as_data, normalized, plain_constants
 
 
 def load(
-    path: FilePath, constants: Constants = None, parameters: Parameters = None, properties: FilePath | None = None
+    path: FilePath,
+    constants: Constants = None,
+    parameters: Parameters = None,
+    properties: FilePath | None = None,
+    *,
+    normalize: bool = False,
 ) -> Model:
     """Read a PRISM, JANI (`.jani`) or DRN (`.drn`) file.
 
     `constants` gives values to open constants; the open `double` constants that remain are parameters.
     `parameters` opens constants that the file defines. `properties` is the path of a properties file.
+    `normalize` divides every row of probabilities by its sum, however far that is from one.
     """
     source = _read(path, "model")
     listed = None if properties is None else _read(properties, "properties")
     if Path(path).suffix.lower() == ".drn":
         from parametric.statespace.drn_reader import read_drn
 
-        return read_drn(source, constants, parameters, listed)
-    return from_source(source, constants, parameters, listed)
+        return read_drn(source, constants, parameters, listed, normalize)
+    return from_source(source, constants, parameters, listed, normalize)
 
 
 def parse(
-    text: str, constants: Constants = None, parameters: Parameters = None, properties: FilePath | None = None
+    text: str,
+    constants: Constants = None,
+    parameters: Parameters = None,
+    properties: FilePath | None = None,
+    *,
+    normalize: bool = False,
 ) -> Model:
     """Like `load`, for the text of a PRISM or JANI model and of a properties file, or the `Path` of that file."""
     if isinstance(properties, os.PathLike):
-        return from_source(_text(text, "model"), constants, parameters, _read(properties, "properties"))
-    listed = None if properties is None else _text(properties, "properties")
-    return from_source(_text(text, "model"), constants, parameters, listed)
+        listed: Source | None = _read(properties, "properties")
+    else:
+        listed = None if properties is None else _text(properties, "properties")
+    return from_source(_text(text, "model"), constants, parameters, listed, normalize)
 
 
 def _read(path: FilePath, what: str) -> Source:
@@ -52,14 +64,17 @@ def _text(text: str, what: str) -> Source:
     return Source(what, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
 
 
-def from_source(source: Source, constants: Constants, parameters: Parameters, properties: Source | None) -> Model:
+def from_source(
+    source: Source, constants: Constants, parameters: Parameters, properties: Source | None, normalize: bool = False
+) -> Model:
     """A PRISM or JANI model from a text that has a name of its own."""
     choices = Choices.read(constants, parameters)
-    definition = read_model(source, choices.values, choices.opened, properties)
+    definition = normalized(read_model(source, choices.values, choices.opened, properties), normalize)
     recipe = {
         "source": as_data(source),
         "constants": plain_constants(choices.values),
         "parameters": list(choices.opened),
         "properties": as_data(properties),
+        "normalize": bool(normalize),
     }
     return Model(recipe, definition)

@@ -29,10 +29,12 @@ def from_matrix(
     labels: Mapping[str, Any] | None = None,
     rewards: Mapping[str, Any] | None = None,
     parameters: Parameters = None,
+    normalize: bool = False,
 ) -> Model:
     """The DTMC or CTMC whose row `s` holds the probabilities or rates out of state `s`. A generator matrix will do.
 
     `initial` and each of `labels` is a state, a list of states or a mask. Each of `rewards` has a value for each state.
+    `normalize` divides every row by its sum.
     """
     chain = read_kind(kind)
     if chain is Kind.MDP:
@@ -43,11 +45,11 @@ def from_matrix(
     entries = Entries(parameters)
     weight = _numbered(entries, values, lambda edge: place(f"row {source[edge]}, column {target[edge]}"))
     earned = {name: _vector(entries, name, vector, count) for name, vector in (rewards or {}).items()}
-    weights, indices, rounded = entries.finish(chain)
+    weights, indices = entries.finish(chain, normalize)
     edge_start = starts_of(np.bincount(source, minlength=count))
     rows = Rows(np.arange(count + 1, dtype=np.int32), edge_start, target, indices[weight])
     if chain is Kind.CTMC:
-        _clear_generator_diagonal(rows, weights.functions, rounded)
+        _clear_generator_diagonal(rows, weights.functions, fmpq(1, 10**6 if values.dtype == np.float32 else 10**9))
     starts, zeros = _states(initial, count, "initial"), np.zeros(count, np.int32)
     if not len(starts):
         raise Error("there must be an initial state")
@@ -56,7 +58,7 @@ def from_matrix(
         {number_variable(weights.functions.parameters): np.arange(count)},
         {label_name(name): _states(states, count, f"the label {name!r}") for name, states in (labels or {}).items()},
         {name: Rewards(indices[vector], zeros) for name, vector in earned.items()},
-        zeros, [""], rounded=rounded,
+        zeros, [""], weight, entries.written,
     )  # fmt: skip
     return assemble(draft)
 
@@ -118,8 +120,8 @@ def _states(given: Any, count: int, what: str) -> Ints:
     return np.unique(np.array(listed, np.int32))
 
 
-def _clear_generator_diagonal(rows: Rows, functions: FunctionTable, rounded: Mapping[int, fmpq]) -> None:
-    """A diagonal entry that makes its row sum to zero is no rate."""
+def _clear_generator_diagonal(rows: Rows, functions: FunctionTable, tolerance: fmpq) -> None:
+    """A diagonal entry that makes its row sum to zero, within a relative `tolerance`, is no rate."""
     source = owners(rows.edge_start)
     known: dict[tuple[int, ...], bool] = {}
     for edge in np.flatnonzero(source == rows.target).tolist():
@@ -127,6 +129,6 @@ def _clear_generator_diagonal(rows: Rows, functions: FunctionTable, rounded: Map
         row = (own, *rows.weight[rows.edge_start[source[edge]] : rows.edge_start[source[edge] + 1]].tolist())
         if row not in known:
             total = functions.value(reduce(partial(functions.apply, operator.add), row[1:]))
-            known[row] = total is not None and abs(total) <= -(functions.value(own) or 0) * rounded.get(own, 0)
+            known[row] = total is not None and abs(total) <= -(functions.value(own) or 0) * tolerance
         if known[row]:
             rows.weight[edge] = ZERO

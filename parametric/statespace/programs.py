@@ -113,7 +113,7 @@ class ProgramStates:
         action, action_names = _actions(self.program, moves)
         space = StateSpace(
             self.program.kind, self.functions, rows, initial, values, {}, explorer.weights.constraints,
-            action, action_names, upper, moves.origins,
+            action, action_names, upper, moves.origins, rescaled=len(explorer.weights.rescaled),
         )  # fmt: skip
         return _Exploration(stop, moves, values, space, {})
 

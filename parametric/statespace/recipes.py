@@ -15,6 +15,7 @@ from parametric.language.traversal import walk
 # Always "constants" and "properties". Then "source" and "parameters" for a program, or else "kind",
 # "parameters", "variables", "labels", "rewards" and "has_intervals".
 # "as_kind" marks a chain that a policy induced, and "extra" lists parameters that were added later.
+# "normalize" and "has_reward_order" may be missing from older files.
 Recipe = dict[str, Any]
 
 
@@ -26,6 +27,7 @@ def define(recipe: Recipe) -> Definition:
     properties = Source(*recipe["properties"]) if recipe["properties"] else None
     if "source" in recipe:
         definition = read_model(Source(*recipe["source"]), recipe["constants"], recipe["parameters"], properties)
+        definition = normalized(definition, recipe.get("normalize", False))
     else:
         position = Position(Source("model", ""))
         variables = [
@@ -36,7 +38,13 @@ def define(recipe: Recipe) -> Definition:
             Kind(recipe["kind"]), recipe["parameters"], variables, recipe["labels"], recipe["rewards"],
             has_intervals=recipe["has_intervals"], properties=properties, constants=recipe["constants"],
         )  # fmt: skip
+        if not recipe.get("has_reward_order", True):
+            definition = definition.with_program(replace(definition.program, has_reward_order=False))
     return adapted(definition, Kind(recipe.get("as_kind", definition.program.kind)), recipe.get("extra", ()))
+
+
+def normalized(definition: Definition, normalize: bool) -> Definition:
+    return definition.with_program(replace(definition.program, normalize=True)) if normalize else definition
 
 
 def adapted(definition: Definition, kind: Kind, extra: Sequence[str] = ()) -> Definition:
@@ -59,6 +67,12 @@ def known_rewards(definition: Definition) -> list[RewardStructure]:
 
 
 def plain_constants(values: Mapping[str, object]) -> dict[str, bool | str]:
+    """A float keeps its printed digits."""
     return {
-        name: value if isinstance(value, bool | str) else to_text(exact(value, name)) for name, value in values.items()
+        name: value
+        if isinstance(value, bool)
+        else str(value)
+        if isinstance(value, str | float)
+        else to_text(exact(value, name))
+        for name, value in values.items()
     }

@@ -125,3 +125,4 @@ class StateSpace:
     action_names: tuple[str, ...]
     upper: Ints | None = None  # In an interval model, each edge's upper end; its weight, the lower end, may be ZERO.
     origins: Origins | None = None  # Only on request.
+    rescaled: int = 0  # Rows that were divided by their sum. A command counts once for each distinct row.

@@ -1,7 +1,7 @@
 """Exact weights, the checks on a row of them, and the constraints under which the checks pass."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 
 from flint import fmpq
@@ -13,6 +13,7 @@ from parametric.errors import Error, Position, UnsupportedError
 from parametric.language.evaluation import evaluate, evaluate_loosely, to_function
 from parametric.language.irrational import ROUNDING, Irrational
 from parametric.language.syntax import Apply, Command, Expression, Kind, Op
+from parametric.statespace.rounding import HINT, Written, is_rounding
 from parametric.statespace.sparse import Constraint
 
 _Values = Mapping[str, int | bool]
@@ -21,9 +22,13 @@ _Values = Mapping[str, int | bool]
 class Weights:
     """Turns expressions into indices of the function table, and gathers the constraints met on the way."""
 
-    def __init__(self, kind: Kind, functions: FunctionTable, *, exact: bool = False) -> None:
+    def __init__(self, kind: Kind, functions: FunctionTable, *, exact: bool = False, normalize: bool = False) -> None:
         """Unless `exact`, an irrational constant is replaced by a close rational, and the table is marked."""
         self.kind = kind
+        if normalize and kind is Kind.CTMC:
+            raise Error("normalize=True divides probabilities by their sum, but a CTMC has rates")
+        self._normalize = normalize
+        self.rescaled: set[tuple[int, ...]] = set()  # The identity of a command, and a row of it.
         self._evaluate = evaluate if exact else evaluate_loosely
         self._rounded: set[int] = set()
         self.functions = functions
@@ -57,8 +62,12 @@ class Weights:
         row = [self.function(branch.weight, values, command.position) for branch in command.branches]
         if self.kind is not Kind.CTMC and not self._rounded.isdisjoint(row):
             self._absorb_rounding(row)
-        self.require_row(row, command.position)
-        return row
+        checked = self.checked_row(
+            row, lambda: [branch.weight for branch in command.branches], values, command.position
+        )
+        if checked is not row:
+            self.rescaled.add((id(command), *row))
+        return checked
 
     def _absorb_rounding(self, row: list[int]) -> None:
         """Let the largest rounded probability take up what rounding has left between the sum and one."""
@@ -71,16 +80,43 @@ class Weights:
     def multiply(self, left: int, right: int) -> int:
         return self.functions.apply(operator.mul, left, right)
 
-    def require_row(self, row: Sequence[int], position: Position | None) -> None:
-        """Refuse weights that are a distribution (or rates) nowhere, and constrain those that are so somewhere."""
-        key = tuple(row)
-        if key in self._checked:
-            return
-        for weight in key:
+    def checked_row(
+        self, row: list[int], written: Callable[[], Sequence[Written]], values: _Values, position: Position | None
+    ) -> list[int]:
+        """Refuse weights that are a distribution (or rates) nowhere, and constrain those that are so somewhere.
+
+        The result is `row` itself unless it was divided by its sum.
+        """
+        if (key := tuple(row)) in self._checked:
+            return row
+        for weight in row:
             self._require_not_negative(weight, position)
-        if self.kind is not Kind.CTMC:
-            self._require_sum_of_one(key, position)
+        if self.kind is not Kind.CTMC and (total := self._sum(row)) != ONE:
+            if divided := self._divided(row, total, written(), values, position):
+                return divided
+            self._require_sum_of_one(row, total, position)
         self._checked.add(key)
+        return row
+
+    def _sum(self, row: Sequence[int]) -> int:
+        numbers = [self.functions.value(weight) for weight in row]
+        fixed = sum((number for number in numbers if number is not None), fmpq(0))
+        varying = [self.functions[weight] for weight, number in zip(row, numbers, strict=True) if number is None]
+        if not varying:
+            return self.functions.constant(fixed)
+        return self.functions.intern(
+            reduce(operator.add, varying, RationalFunction(self.functions.ring.constant(fixed)))
+        )
+
+    def _divided(
+        self, row: list[int], total: int, written: Sequence[Written], values: _Values, position: Position | None
+    ) -> list[int] | None:
+        """The row over its sum, if that was asked for or only rounding keeps the sum from one."""
+        if total == ZERO or not (self._normalize or is_rounding(self.functions, row, total, written, values)):
+            return None
+        if self.functions.value(total) is None:
+            self._require_nonzero(RationalFunction(self.functions[total].numerator), position)
+        return [self.functions.apply(operator.truediv, weight, total) for weight in row]
 
     def require_defined(self, index: int, position: Position | None) -> None:
         """Constrain the denominator of a function that was given ready-made."""
@@ -94,21 +130,15 @@ class Weights:
         elif value < 0:
             raise Error(f"the {'rate' if self.kind is Kind.CTMC else 'probability'} {value} is negative", position)
 
-    def _require_sum_of_one(self, row: Sequence[int], position: Position | None) -> None:
-        values = [self.functions.value(weight) for weight in row]
-        fixed = sum((value for value in values if value is not None), fmpq(0))
-        varying = [self.functions[weight] for weight, value in zip(row, values, strict=True) if value is None]
-        if not varying:
-            if fixed != 1:
-                raise Error(f"the probabilities sum to {fixed!s:.200}, not to one", position)
-            return
-        excess = reduce(operator.add, varying, RationalFunction(self.functions.ring.constant(fixed - 1)))
-        if fixed > 1:
-            raise Error(f"the constant probabilities alone sum to {fixed!s:.200}, which is more than one", position)
-        if not excess.numerator.is_constant():
-            self._constrain(self.functions.intern(excess), "=", position)
-        elif not excess.numerator.is_zero():
-            raise Error(f"the probabilities sum to {excess + self.functions[ONE]!s:.200}, which is never one", position)
+    def _require_sum_of_one(self, row: Sequence[int], total: int, position: Position | None) -> None:
+        if (number := self.functions.value(total)) is not None and None not in map(self.functions.value, row):
+            raise Error(f"the probabilities sum to {number!s:.200}, not to one{HINT if number else ''}", position)
+        if (fixed := sum(filter(None, map(self.functions.value, row)), fmpq(0))) > 1:
+            message = f"the constant probabilities alone sum to {fixed!s:.200}, which is more than one{HINT}"
+            raise Error(message, position)
+        if (excess := self.functions[total] - 1).numerator.is_constant():
+            raise Error(f"the probabilities sum to {self.functions[total]!s:.200}, which is never one{HINT}", position)
+        self._constrain(self.functions.intern(excess), "=", position)
 
     def _require_divisors(self, node: Expression, values: _Values, position: Position | None) -> None:
         """A divisor counts even if it cancels, as in p/p."""
@@ -141,8 +171,8 @@ class Weights:
 class IntervalWeights(Weights):
     """Here a weight is an index into `intervals`, which holds the function indices of both ends."""
 
-    def __init__(self, kind: Kind, functions: FunctionTable, *, exact: bool = False) -> None:
-        super().__init__(kind, functions, exact=exact)
+    def __init__(self, kind: Kind, functions: FunctionTable, *, exact: bool = False, normalize: bool = False) -> None:
+        super().__init__(kind, functions, exact=exact, normalize=normalize)
         self.intervals = [(ZERO, ZERO), (ONE, ONE)]
         self._numbers = {interval: number for number, interval in enumerate(self.intervals)}
 
@@ -152,18 +182,38 @@ class IntervalWeights(Weights):
             return [self._number(weight, weight) for weight in super().row(command, values)]
         lows = [self.function(branch.weight, values, position) for branch in command.branches]
         highs = [self.function(branch.upper or branch.weight, values, position) for branch in command.branches]
-        self.require_intervals(lows, highs, position)
-        return list(map(self._number, lows, highs))
+        written = (
+            [branch.weight for branch in command.branches],
+            [each.upper or each.weight for each in command.branches],
+        )
+        checked = self.checked_intervals(lows, highs, written, values, position)
+        if checked[0] is not lows:
+            self.rescaled.add((id(command), *lows, *highs))
+        return list(map(self._number, *checked))
 
-    def require_intervals(self, lows: list[int], highs: list[int], position: Position) -> None:
-        """Refuse intervals that hold no distribution."""
+    def checked_intervals(
+        self,
+        lows: list[int],
+        highs: list[int],
+        written: Sequence[Sequence[Written]],
+        values: _Values,
+        position: Position,
+    ) -> tuple[list[int], list[int]]:
+        """Refuse intervals that hold no distribution, unless the nearer ends may be divided by their sum."""
         if self.kind is Kind.CTMC:
             raise UnsupportedError("intervals of rates are not supported", position)
+        if lows == highs:
+            return (row := self.checked_row(lows, lambda: written[0], values, position)), row
         for low, high in zip(lows, highs, strict=True):
             self._require_not_negative(low, position)
             self._require_order([low], [high], "the lower end of an interval is above its upper end", position)
-        self._require_order(lows, [ONE], "the lower ends of the intervals sum to more than one", position)
-        self._require_order([ONE], highs, "the upper ends of the intervals sum to less than one", position)
+        for ends, texts, misses in (lows, written[0], operator.gt), (highs, written[1], operator.lt):
+            number = self.functions.value(total := self._sum(ends))
+            if number and misses(number, 1) and (divided := self._divided(ends, total, texts, values, position)):
+                return divided, divided
+        self._require_order(lows, [ONE], f"the lower ends of the intervals sum to more than one{HINT}", position)
+        self._require_order([ONE], highs, f"the upper ends of the intervals sum to less than one{HINT}", position)
+        return lows, highs
 
     def multiply(self, left: int, right: int) -> int:
         return self._number(*map(super().multiply, self.intervals[left], self.intervals[right]))

@@ -102,8 +102,9 @@ def _source(partition: "Partition", options: argparse.Namespace) -> dict[str, An
     noted, folder = partition.notes.get("source"), Path(options.load).parent
     try:
         paths = {name: noted[name] and str(folder / noted[name]) for name in ("model", "props")} if noted else {}
+        paths |= {"normalize": noted.get("normalize") is True} if noted else {}
         return paths | {name: [str(item) for item in noted[name]] for name in ("const", "param")} if noted else {}
-    except (LookupError, TypeError):
+    except (LookupError, TypeError, AttributeError):
         raise Error(f"{options.load} is damaged: its note on the model cannot be read") from None
 
 
@@ -125,7 +126,7 @@ def _note_source(partition: "Partition", options: argparse.Namespace, saved: Pat
     source = vars(options) if options.model else _source(partition, options)
     if source:
         paths = {name: source[name] and os.path.relpath(source[name], saved.parent) for name in ("model", "props")}
-        partition.notes["source"] = {**paths, "const": source["const"], "param": source["param"]}
+        partition.notes["source"] = paths | {name: source[name] for name in ("const", "param", "normalize")}
 
 
 def _view(partition: "Partition", options: argparse.Namespace) -> "View":

@@ -43,10 +43,10 @@ def test_transition_rewards_of_a_ctmc():
     assert value(builder.build(), "R=? [F s>0]", λ=1) == Fraction(5, 3) + 1
 
 
-def test_only_floats_may_miss_one():
+def test_only_rounding_may_miss_one():
     assert value(from_matrix(np.full((3, 3), 1 / 3)), "P=? [X s=1]") == Fraction(1, 3)
     assert value(from_matrix(np.full((3, 3), 1 / 3, np.float32)), "P=? [X s=1]") == Fraction(1, 3)
-    for entry in "0.3333333333333333", 0.3333:
+    for entry in "0.3333", 0.3333:
         with pytest.raises(Error, match="row 0: the probabilities sum to"):
             from_matrix([[entry] * 3] * 3)
 
