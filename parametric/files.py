@@ -1,5 +1,6 @@
 """Reading users' files, and writing files so that none is ever left half written."""
 
+import hashlib
 import json
 import os
 import uuid
@@ -67,19 +68,28 @@ def write_text(path: FilePath, text: str) -> None:
 
 
 def write_document(path: FilePath, kind: str, version: int, content: dict[str, Any]) -> None:
-    """Store JSON under a format name and version."""
-    write_text(path, json.dumps({"format": kind, "version": version, **content}))
+    """Store JSON under a format name and version, with a checksum: one changed digit would make a false claim."""
+    text = json.dumps({"format": kind, "version": version, **content})
+    write_text(path, f'{text[:-1]}, "checksum": "{hashlib.sha256(text.encode()).hexdigest()}"}}')
 
 
 @contextmanager
 def reading_document(path: FilePath, kind: str, version: int) -> Iterator[dict[str, Any]]:
-    """What `write_document` stored. A missing or ill-typed field inside the block becomes an `Error`."""
+    """What `write_document` stored, in this version or an earlier one.
+
+    Version 1 had no checksum of the whole, so the block verifies what it can. A missing or ill-typed field inside
+    the block becomes an `Error`.
+    """
     content = parse_json(read_source(path))
     if not isinstance(content, dict) or content.get("format") != kind:
         raise Error(f"{path} is not a {kind} file")
-    if content.get("version") != version:
-        raise Error(f"{path} has format version {content.get('version')}; this release reads version {version}")
+    if content.get("version") not in range(1, version + 1):
+        raise Error(f"{path} has format version {content.get('version')}; this release reads versions 1 to {version}")
     try:
+        if content["version"] > 1:
+            checksum = content.pop("checksum")
+            if checksum != hashlib.sha256(json.dumps(content).encode()).hexdigest():
+                raise ValueError("the checksum does not match, so the file has changed since it was saved")
         yield content
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise Error(f"{path} is damaged: {type(error).__name__}: {error}") from None

@@ -22,7 +22,7 @@ from regions.checkpoints import DEFAULT_CHECKPOINT_SECONDS, Checkpoint
 from regions.distribution import distributed, round_size
 from regions.fingerprints import fingerprint
 from regions.reading import Region
-from regions.rebounding import rebound
+from regions.rebounding import read_property, rebound
 from regions.refinement import DEFAULT_SECONDS, Budget, Goal, Leaves, Refinement, Stop
 
 if TYPE_CHECKING:
@@ -260,7 +260,8 @@ class Partition:
         record = storage.read_record(path)
         if model is None:
             return Partition(record)
-        analysis = Analysis(model, property or record.property_text, record.refinement.undecided.boxes.region)
+        property = property or read_property(model, record.property_text)
+        analysis = Analysis(model, property, record.refinement.undecided.boxes.region)
         if fingerprint(analysis) != record.fingerprint:
             raise Error(f"{path} was computed for another model, other constants or another property")
         return Partition(record, analysis)

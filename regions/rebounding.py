@@ -1,38 +1,47 @@
 """The boxes of one threshold, put to use for another."""
 
 import copy
+import math
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from itertools import islice
 
 import numpy as np
 
 from parametric.algebra.numbers import exact, to_float, to_text
 from parametric.errors import Error
+from parametric.language.evaluation import evaluate
 from parametric.language.properties import LongRunProbability, Probability, Property, Threshold
-from parametric.language.syntax import Apply, Expression, Literal, Type
+from parametric.language.syntax import Apply, Expression, Literal, Op, Type
 from parametric.progress import Progress
+from parametric.statespace.model import Model
 from regions.analysis import Analysis, Verdict
 from regions.bounds.formulas import allowed_signs, as_comparison, is_constant
 from regions.bounds.thresholds import signs_between
 from regions.refinement import Leaves, Refinement
 
-_BOUND_IN_TEXT = re.compile(r"(\w+\s*(?:\{[^{}]*\})?\s*\w*\s*[<>]=?\s*)[^\[]*?(\s*\[.*)")
+_NEW_BOUND = ", with the bound "
+# Each costs a parse, and the right one is nearly always among the first few.
+_MOST_REWRITINGS = 200
 
 
 def rebound(analysis: Analysis, leaves: Leaves, threshold: Fraction) -> tuple[Analysis, Refinement]:
     """Stored bounds decide what they can, and each other box is examined once. The reduced model is shared."""
-    comparison = as_comparison(analysis.property.expression)
-    if comparison is None or not is_constant(comparison[2]):
-        raise Error(f"'{analysis.property}' has no single constant bound to change, as P<=0.5 [F ...] has")
-    number, relation, _ = comparison
+    moved = copy.copy(analysis)
+    moved.property = _with_bound(analysis.property, threshold)
+    number, relation = _compared(moved.property)
     if isinstance(number, Probability | LongRunProbability) and not 0 <= threshold <= 1:
         raise Error(f"a bound on a probability lies between 0 and 1; got {to_text(threshold):.60}")
-    original, bound, moved = analysis.property.expression, Literal(Type.REAL, threshold), copy.copy(analysis)
-    expression: Expression = Apply(Type.BOOL, relation, (number, bound))
-    if is_operator := isinstance(original, Threshold):
-        expression = replace(original, bound=bound)
-    moved.property = Property(None, _text(analysis.property.text, is_operator, threshold), expression)
+    texts = _rewritings(analysis.property.text.partition(_NEW_BOUND)[0], _written(threshold))
+    for text in islice(texts, _MOST_REWRITINGS):
+        with suppress(Error):
+            candidate = analysis.model.resolve(text)
+            if _compared(candidate) == (number, relation) and _has_bound(candidate, threshold):
+                moved.property = candidate
+                break
 
     signs, allowed = signs_between(leaves.lower, leaves.upper, threshold), allowed_signs(relation)
     valid, invalid = analysis.domain.validity(leaves.boxes)
@@ -50,10 +59,44 @@ def rebound(analysis: Analysis, leaves: Leaves, threshold: Fraction) -> tuple[An
     return moved, Refinement((decided,), undecided, decided.boxes.share(), len(doubtful))
 
 
-def _text(text: str, is_operator: bool, threshold: Fraction) -> str:
-    decimal = f"{to_float(threshold):g}"
-    number = decimal if exact(decimal) == threshold else to_text(threshold)
-    match = _BOUND_IN_TEXT.fullmatch(text) if is_operator else None
-    return (
-        f"{match[1]}{number}{match[2]}" if match else f"{text.split(', with the bound ')[0]}, with the bound {number}"
-    )
+def read_property(model: Model, text: str) -> Property:
+    """The property of a stored partition, whose bound may follow the text if it could not be written into it."""
+    original, _, bound = text.rpartition(_NEW_BOUND)
+    if original and re.fullmatch(r"[-+./\de]+", bound):
+        return _with_bound(model.resolve(original), exact(bound))
+    return model.resolve(text)
+
+
+def _compared(property: Property) -> tuple[Expression, Op]:
+    comparison = as_comparison(property.expression)
+    if comparison is None or not is_constant(comparison[2]):
+        raise Error(f"'{property}' has no single constant bound to change, as P<=0.5 [F ...] has")
+    return comparison[:2]
+
+
+def _has_bound(property: Property, threshold: Fraction) -> bool:
+    comparison = as_comparison(property.expression)
+    return comparison is not None and evaluate(comparison[2]) == threshold
+
+
+def _with_bound(property: Property, threshold: Fraction) -> Property:
+    (number, relation), bound = _compared(property), Literal(Type.REAL, threshold)
+    expression: Expression = Apply(Type.BOOL, relation, (number, bound))
+    if isinstance(property.expression, Threshold):
+        expression = replace(property.expression, bound=bound)
+    return Property(None, f"{property.text.partition(_NEW_BOUND)[0]}{_NEW_BOUND}{_written(threshold)}", expression)
+
+
+def _rewritings(text: str, number: str) -> Iterator[str]:
+    """The text with the number on either side of each relation. Only the parser can tell which one is meant."""
+    for relation in re.finditer(r"\s*(?:[<>!]=|[<>]|=(?!\s*\?))\s*", text):
+        before, after = text[: relation.start()], text[relation.end() :]
+        for end in re.finditer(r"\s*[\[)]|$", after):
+            yield f"{before}{relation[0]}{number}{after[end.start() :]}"
+        for start in re.finditer(r"^|\(", before):
+            yield f"{before[: start.end()]}{number}{relation[0]}{after}"
+
+
+def _written(threshold: Fraction) -> str:
+    nearest = to_float(threshold)
+    return f"{nearest:g}" if math.isfinite(nearest) and exact(f"{nearest:g}") == threshold else to_text(threshold)

@@ -19,7 +19,7 @@ from regions.analysis import Verdict
 from regions.boxes import SCALE, Box, Boxes
 from regions.refinement import Leaves, Refinement, Stop
 
-_FORMAT, _VERSION = "parametric-markov partition", 1
+_FORMAT, _VERSION = "parametric-markov partition", 2
 _KINDS = (Verdict.SAFE, Verdict.UNSAFE, Verdict.INVALID, Verdict.UNKNOWN)
 
 
@@ -45,17 +45,16 @@ def write_record(path: FilePath, record: Record) -> None:
         "stopped": record.stopped,
         "checks": record.refinement.checks,
         "history": record.history,
-        "notes": record.notes,
         "boxes": {kind: _write_leaves(leaves[leaves.verdict == kind.code]) for kind in _KINDS},
     }
     try:
-        write_document(path, _FORMAT, _VERSION, content | {"checksum": _checksum(content)})
+        # As they will be read: JSON makes one key of 1 and "1".
+        write_document(path, _FORMAT, _VERSION, content | {"notes": json.loads(json.dumps(record.notes))})
     except (TypeError, ValueError) as error:
         raise Error(f"cannot write {path}: the partition's notes are not fit for JSON ({error})") from None
 
 
-def _checksum(content: dict[str, Any]) -> str:
-    """One changed digit would turn a proof into a false claim."""
+def _version_1_checksum(content: dict[str, Any]) -> str:
     claims = [content[key] for key in ("property", "fingerprint", "region")]
     boxes = [content["boxes"][kind][key] for kind in _KINDS for key in ("sides", "lower", "upper")]
     return hashlib.sha256(json.dumps(claims + boxes).encode()).hexdigest()
@@ -74,7 +73,7 @@ def _write_bounds(bounds: Floats) -> list[float | str]:
 
 def read_record(path: FilePath) -> Record:
     with reading_document(path, _FORMAT, _VERSION) as content:
-        if content["checksum"] != _checksum(content):
+        if content["version"] == 1 and content["checksum"] != _version_1_checksum(content):
             raise ValueError("the checksum does not match the boxes")
         region = Box({name: (exact(low), exact(high)) for name, (low, high) in content["region"].items()})
         if any(low > high for low, high in region.sides):

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from parametric.algebra.numbers import to_float, to_fmpq, to_fraction
+from parametric.algebra.numbers import to_fmpq, to_fraction, to_signed_float
 from parametric.algebra.table import ONE, ZERO, FunctionTable
 from parametric.arrays import Floats, Ints, starts_of
 from parametric.errors import UnsupportedError
@@ -41,7 +41,7 @@ class Concrete:
 
     def floats(self, indices: Ints) -> Floats:
         distinct, place = np.unique(indices, return_inverse=True)
-        return np.array([to_float(self.numbers[index].evaluate([])) for index in distinct.tolist()])[place]
+        return np.array([to_signed_float(self.numbers[index].evaluate([])) for index in distinct.tolist()])[place]
 
     def state_rewards(self, structure: RewardStructure) -> Ints:
         """For each choice, the reward of its state."""

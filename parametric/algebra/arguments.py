@@ -56,6 +56,13 @@ class Batch:
             return self
         return Batch(self.columns.take(indices, axis=1), [values[indices] for values in self.given], (len(indices),))
 
+    def sample(self, most: int) -> "Batch":
+        """At most so many of the points, sharing no memory with the user's arrays. A stride would follow a grid."""
+        kept = np.arange(len(self))
+        if len(self) > most:
+            kept = np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))
+        return Batch(self.columns.take(kept, axis=1), [values[kept] for values in self.given], (len(kept),))
+
     def rounding_errors(self) -> Floats:
         """How far each float may be from the number that it stands for. Borders such as 0 and 1 are exact."""
         errors = np.abs(self.columns) * ROUNDOFF + SMALLEST_FLOAT

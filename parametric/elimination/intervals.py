@@ -9,12 +9,24 @@ import numpy as np
 from flint import fmpq
 
 from parametric.algebra.table import ZERO
+from parametric.arrays import distinct
 from parametric.elimination.exact import solve_exactly
 from parametric.elimination.values import require_rational
 from parametric.errors import UnsupportedError
 from parametric.graph.graph import keep_edges
 from parametric.reduction.intervals import LOWER_END, UPPER_END, IntervalProblem
 from parametric.reduction.problem import Problem
+
+
+def has_exact_values(problem: Problem) -> bool:
+    """False for a long run in which nature has a say."""
+    if not isinstance(problem, IntervalProblem):
+        return True
+    if problem.duration is not None and not all(
+        problem.functions[w].is_constant() for w in distinct(problem.rows.weight)
+    ):
+        return False
+    return problem.inner is None or has_exact_values(problem.inner.problem)
 
 
 def exact_values(problem: Problem, point: Sequence[Fraction]) -> Sequence[fmpq]:

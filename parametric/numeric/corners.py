@@ -31,8 +31,8 @@ def _choose(
             keys[position] = -direction * values[target[order[position]]]
         sort_together(keys, order, begin, end)
     rounding = (end - begin + 8) * ROUNDOFF
-    # Rounding may move this much probability between the entries at which the free part runs out.
-    doubt = 2 * rounding * free[choice]
+    # Rounding or underflow may move this much probability between the entries at which the free part runs out.
+    doubt = 2 * rounding * free[choice] + (1 / HUGE if free[choice] > 0 else 0.0)
     rest, gain, error = free[choice], 0.0, 0.0
     for position in range(begin, end):
         entry, value = order[position] + 2 * choice, values[target[order[position]]]

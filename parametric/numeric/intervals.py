@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from parametric.algebra.numbers import ROUNDOFF, to_float
+from parametric.algebra.numbers import ROUNDOFF, to_signed_float
 from parametric.algebra.table import ONE, ZERO
 from parametric.arrays import Floats, Ints, gather_segments, owners
 from parametric.numeric.corners import choose_corners, take_steps
@@ -19,7 +19,6 @@ from parametric.numeric.iteration import is_inductive
 from parametric.numeric.lanes import aligned_zeros, as_lanes
 from parametric.numeric.layout import Layout
 from parametric.numeric.stage import Stage
-from parametric.numeric.sweeps import HUGE
 from parametric.numeric.uniformisation import values_at_times
 from parametric.reduction.intervals import LOWER_END, UPPER_END, IntervalProblem
 
@@ -47,7 +46,9 @@ class _Game(Game):
 
         def floats(indices: Ints) -> Floats:
             distinct, place = np.unique(indices, return_inverse=True)
-            return np.array([to_float(functions[index].evaluate(LOWER_END)) for index in distinct.tolist()])[place]
+            return np.array([to_signed_float(functions[index].evaluate(LOWER_END)) for index in distinct.tolist()])[
+                place
+            ]
 
         self._edges = np.arange(len(rows.target)) + 2 * owners(rows.edge_start)
         self._width, self._free = floats(functions.combine(operator.sub, upper, lower))[where], floats(free)
@@ -97,7 +98,7 @@ class _Jumps:
 
     def step(self, source: Floats, result: Floats, steps: int, asked: Ints, trace: Floats, floor: Floats) -> None:
         # Extrapolation needs steps that commute with adding a constant, which a ceiling would spoil.
-        ceiling, self._game.ceiling[0] = self._game.ceiling[0], HUGE
+        ceiling, self._game.ceiling[0] = self._game.ceiling[0], np.inf
         self._game.step(source, result, steps, asked, trace)
         self._game.ceiling[0] = ceiling
 

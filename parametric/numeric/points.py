@@ -10,7 +10,7 @@ from flint import fmpq
 from parametric.algebra.numbers import enclose, to_fraction
 from parametric.arrays import Floats, Ints
 from parametric.elimination.exact import solve_exactly
-from parametric.elimination.intervals import exact_values
+from parametric.elimination.intervals import exact_values, has_exact_values
 from parametric.numeric import balls, exponential, renewal, squaring
 from parametric.numeric.enclosure import Points
 from parametric.numeric.solver import Solver, meets
@@ -48,8 +48,8 @@ def bounds_at(
 ) -> PointBounds:
     """Where floats cannot reach the precision, the bounds are the floats next to the exact value.
 
-    Irrational weights, and a large problem with a time, have no such last resort: their bounds may stay wider.
-    So may those of a `NEGLIGIBLE` value in a large problem.
+    Irrational weights, a long run with intervals and a large problem with a time have no such last resort: their
+    bounds may stay wider. So may those of a `NEGLIGIBLE` value in a large problem.
     `policy` asks, at a single point, for a policy whose value lies within the bounds at `states`.
     """
     solver = problem if isinstance(problem, Solver) else Solver(problem, one_point=len(points) == 1)
@@ -71,7 +71,7 @@ def bounds_at(
                 batch = Points([points[case] for case in part.tolist()])
                 lower[:, part], upper[:, part] = solver.interval(batch, states, precision, policies)
                 progress.update(first)
-    if solver.problem.functions.is_rounded:
+    if solver.problem.functions.is_rounded or not has_exact_values(solver.problem):
         return PointBounds(lower, upper, policies)
     for case in np.flatnonzero(~meets(lower, upper, precision).all(axis=0)).tolist():
         known = lower[:, case], upper[:, case]

@@ -26,6 +26,7 @@ from parametric.reduction.problem import Decide, Prepared, Signs
 from parametric.solving.conditions import Condition
 from parametric.solving.derivation import Derivation, NoPointError
 from parametric.solving.domain import BatchSigns, Indices, Point, Slice, restricted, signs_near, typical_point, vanishes
+from parametric.solving.formula import Formula
 from parametric.solving.pieces import Assumptions, Branch
 from parametric.statespace.model import Model
 from parametric.statespace.points import require_valid, signs_at, violated
@@ -291,11 +292,13 @@ class Atlas:
         return document
 
     @classmethod
-    def from_document(cls, document: dict[str, Any]) -> "Atlas":
+    def from_document(cls, document: dict[str, Any], *, with_results: bool) -> "Atlas":
         """No state is explored until a point needs more than the stored formula."""
         model, stored = Model.from_document(document["model"]), document["property"]
         solved = model.properties[stored["name"]] if "name" in stored else model.resolve(stored["text"])
-        atlas, names = cls(model, solved, document["form"]), model.functions.parameters
+        atlas = cls(model, solved, document["form"])
+        if not with_results:
+            return atlas
 
         def intern(terms: Any) -> int:
             return model.functions.intern(RationalFunction.from_terms(*terms).in_ring(model.functions.ring))
@@ -310,12 +313,27 @@ class Atlas:
             signs = {function: sign for group in groups for function, sign in group.signs.items()}
             derive = cache(lambda: atlas._derive(lambda function: signs.get(function, 1), None))
             branch = Branch(model.functions, groups, derive)
-            if "function" in document:
-                branch.formula.known_function = RationalFunction.from_terms(names, document["function"])
-            else:
-                branch.formula.known_circuit = Circuit.from_document(names, document["circuit"])
+            _read_formula(document, branch.formula)
             atlas.branches.append(branch)
         return atlas
+
+    def adopt_formula(self, document: dict[str, Any], branch: Branch | None, fixed: Slice) -> None:
+        """Give the typical branch a formula that no checksum vouches for, if it is exact at an irregular point."""
+        point = typical_point(self.functions, self.constraints, fixed)
+        if point is None or branch is None or branch.decides or not document.keys() & {"function", "circuit"}:
+            return
+        value = branch.formula.exact(point)
+        _read_formula(document, branch.formula)
+        if branch.formula.exact(point) != value:
+            raise ValueError("the stored function is not that of the stored model and property; solve it again")
+
+
+def _read_formula(document: dict[str, Any], formula: Formula) -> None:
+    names = formula.functions.parameters
+    if "function" in document:
+        formula.known_function = RationalFunction.from_terms(names, document["function"])
+    else:
+        formula.known_circuit = Circuit.from_document(names, document["circuit"])
 
 
 def _stored(function: RationalFunction) -> list[Any]:

@@ -27,10 +27,12 @@ from parametric.statespace.model import Model
 from parametric.text import list_names
 
 _FORMAT = "parametric-solution"
-_VERSION = 1
+_VERSION = 2
 _SHOWN_TERMS = 60
 # Points wait to have their pieces listed until `pieces` is read, or until this many calls have brought some.
 _MOST_WAITING_CALLS = 10_000
+# Enough for a grid of 256 by 256, at about a megabyte for each parameter.
+_MOST_WAITING_POINTS = 2**16
 
 
 class Solution:
@@ -49,8 +51,8 @@ class Solution:
         self.parameters = tuple(name for place, name in enumerate(names) if place not in self._fixed)
         self._values = {names[place]: to_fraction(value) for place, value in self._fixed.items()}
         # A derivative on a slice needs the branch that holds next to the slice too.
-        around = {place: value for place, value in self._fixed.items() if names[place] not in orders}
-        self._main = atlas.typical_branch(around)
+        self._around = {place: value for place, value in self._fixed.items() if names[place] not in orders}
+        self._main = atlas.typical_branch(self._around)
         self._found: dict[Branch, Piece] = {}
         self._waiting: list[Batch] = []
         self._lock = threading.RLock()
@@ -124,7 +126,10 @@ class Solution:
     def _note(self, batch: Batch) -> None:
         if self._main is None or self._main.decides:
             with self._lock:
-                self._waiting = [*self._waiting[1 - _MOST_WAITING_CALLS :], batch]
+                self._waiting = [*self._waiting[1 - _MOST_WAITING_CALLS :], batch.sample(_MOST_WAITING_POINTS)]
+                while len(batch) > 1 and sum(sizes := list(map(len, self._waiting))) > _MOST_WAITING_POINTS:
+                    most = max(sizes) // 2
+                    self._waiting = [each.sample(most) if len(each) > most else each for each in self._waiting]
 
     def _piece(self, branch: Branch) -> Piece:
         with self._lock:
@@ -285,11 +290,17 @@ class Solution:
 
     @classmethod
     def _from_document(cls, document: dict[str, Any]) -> Self:
-        atlas = Atlas.from_document(document)
+        is_sealed = document.get("version") != 1  # A pickle has no version, and is trusted like any code.
+        atlas = Atlas.from_document(document, with_results=is_sealed)
         names = atlas.functions.parameters
         require_known(document["derivatives"], names)
         fixed = {names.index(name): fmpq(value) for name, value in document["values"].items()}
-        return cls(atlas, fixed, tuple(document["derivatives"])).prepare_form()
+        solution = cls(atlas, fixed, tuple(document["derivatives"]))
+        if not is_sealed:
+            if "checksum" in document:
+                raise ValueError("its version has been changed")
+            atlas.adopt_formula(document, solution._main, solution._around)
+        return solution.prepare_form()
 
     def save(self, path: FilePath) -> None:
         """Write JSON that holds the function, and the model and property for the values on borders."""

@@ -86,7 +86,10 @@ def test_labels_of_an_explicit_model_count(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda content: content.update(version=2), "version 2"),
+        (lambda content: content.update(version=99), "version 99"),
+        (lambda content: content.update(version=1), "checksum"),
+        (lambda content: content.pop("checksum"), "damaged"),
+        (lambda content: content.update(checks=0), "checksum"),
         (lambda content: content.update(format="other"), "is not a"),
         (lambda content: content.pop("boxes"), "damaged"),
         (lambda content: content.update(history=7), "damaged"),

@@ -1,6 +1,8 @@
+import gc
 import json
 import math
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
@@ -261,3 +263,19 @@ def test_calls_from_several_threads(switch):
     with ThreadPoolExecutor(4) as pool:
         values = list(pool.map(lambda point: solution.piece_at(point).function(point), points))
     assert values == [max(point.values()) for point in points]
+
+
+def test_a_piecewise_solution_keeps_few_of_its_arguments():
+    solution = parametric.solve(
+        parametric.parse("""mdp const double p; module m s:[0..2];
+            [] s=0 -> p:(s'=1) + 1-p:(s'=2); [] s=0 -> 1-p:(s'=1) + p:(s'=2); endmodule"""),
+        "Pmax=? [F s=1]",
+    )
+    for low, high in [(0.1, 0.4), (0.6, 0.9), (0.6, 0.9)]:
+        points = np.linspace(low, high, 30_000)
+        assert solution(p=points) == pytest.approx(np.maximum(points, 1 - points))
+        kept, points = weakref.ref(points), None
+        gc.collect()
+        assert kept() is None
+    assert sum(map(len, solution._waiting)) <= 2**16
+    assert {str(piece.value) for piece in solution.pieces} == {"p", "1 - p"}
