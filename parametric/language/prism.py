@@ -74,7 +74,10 @@ class PrismReader:
         names = [self._declare_variable(module, node) for module, node in owned]
         for name, entry in scope.pending.items():
             scope.lookup(name, entry.position)
-        scopes = {module.name: scope.renamed(module.renaming) if module.renaming else scope for module in modules}
+        scopes = {
+            module.name: scope.renamed(module.renaming, self._text.position(module.node)) if module.renaming else scope
+            for module in modules
+        }
         variables = tuple(
             self._variable(name, node, scopes[module.name] if module else scope)
             for name, (module, node) in zip(names, owned, strict=True)
@@ -164,6 +167,9 @@ class PrismReader:
         for node in module.body:
             if node.kind == "command":
                 action, guard, *outcomes = node.parts
+                if action.kind == "markovian" and kind is not Kind.CTMC:
+                    message = "a <> command has a rate, so it needs a ctmc; Markov automata are not supported"
+                    raise UnsupportedError(message, self._text.position(node))
                 label = action.parts[0].text if action.parts else ""
                 group = groups.setdefault(module.renaming.get(label, label), [])
                 condition = self._condition(guard, "a guard", scope)

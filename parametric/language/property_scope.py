@@ -96,6 +96,9 @@ class PropertyScope(Scope):
         if body.text == "C":
             return CumulativeReward(Type.REAL, *players, rewards, None, position=position)
         form = "".join(part.text for part in body.parts[:2]) if len(body.parts) == 3 else ""
+        if form in ("Csteps<=", "Ctime<="):
+            self._require_clock(form[1:-2], position)
+            form = "C<="
         if form not in ("C<=", "I="):
             if any(part.kind in _PATHS for part in body.parts):
                 raise queries.unsupported_ltl(position)
@@ -105,10 +108,12 @@ class PropertyScope(Scope):
         return query(Type.REAL, *players, rewards, extent, position=position)
 
     def _goal(self, body: Node, depth: int) -> Expression:
-        if body.parts[0].text != "F" or body.parts[1].parts:
+        *left, operator, bounds, goal = body.parts
+        is_eventually = operator.text == "F" or (operator.text == "U" and self._states(left[0], depth) == TRUE)
+        if not is_eventually or bounds.parts:
             message = "rewards and times are measured until F goal; bounded and co-safe LTL paths are not supported"
             raise UnsupportedError(message, self.text.position(body))
-        return self._states(body.parts[2], depth)
+        return self._states(goal, depth)
 
     def _condition(self, node: Node, depth: int) -> Until:
         path = self._path(node, depth)
@@ -145,9 +150,9 @@ class PropertyScope(Scope):
 
     def _window(self, node: Node, depth: int, variable: str | None) -> Window:
         position, structure, bound = self.text.position(node), node.part("structure"), node.parts[-1]
-        if node.parts[0].text == "steps" and self._signature.kind is Kind.CTMC:
-            raise UnsupportedError("step bounds on a CTMC are not supported", position)
-        cost = self._structure(structure, position, depth) if structure else None
+        clock = node.parts[0].text
+        self._require_clock(clock, position)
+        cost = self._structure(structure, position, depth) if structure or clock.startswith("rew") else None
 
         def end(node: Node) -> Fraction | str:
             if node.text == variable:
@@ -159,6 +164,10 @@ class PropertyScope(Scope):
         relation, value = bound.parts[0].text, end(bound.parts[1])
         low, high = (None if relation[0] == sign else value for sign in "<>")
         return queries.require_nonempty(Window(low, high, relation == ">", relation == "<", cost), position)
+
+    def _require_clock(self, clock: str, position: Position) -> None:
+        if clock == "steps" and self._signature.kind is Kind.CTMC:
+            raise UnsupportedError("step bounds on a CTMC are not supported", position)
 
     def _selection(self, operand: Expression, node: Node, depth: int) -> Expression:
         """The older way to filter: P=? [F goal {states}{max}]."""

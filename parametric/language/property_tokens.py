@@ -13,6 +13,8 @@ from parametric.language.queries import unsupported_ltl
 
 OPERATOR_WORD = re.compile(r"(P|R|S|T|LRA|MP)((?:min|max){0,2})")
 _OPTIMUM_WORD = re.compile(r"(?:min|max){1,2}")
+_CLOCKS = ("steps", "time", "reward", "rew")
+_SHORT_BOUND = re.compile(f"[FGUWR](?:{'|'.join(_CLOCKS)})")
 _RELATIONS = frozenset({"<", "<=", ">", ">="})
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "^", "%"})
 _VALUES = frozenset({"NAME", "NUMBER", "STRING", "TRUE", "FALSE"})
@@ -28,7 +30,7 @@ def _grammar() -> Grammar:
 
 
 def tokenize(text: Text) -> list[Node]:
-    tokens = _grammar().tokenize(text)
+    tokens = _with_long_bounds(_grammar().tokenize(text))
     padded = tokens + _PADDING
     for index, token in enumerate(tokens):
         if _is_used_as_name(padded, index):
@@ -85,6 +87,36 @@ def parse_entry(text: Text, tokens: Sequence[Node]) -> Node:
     return _grammar().parse(text, tokens, explain)
 
 
+def _with_long_bounds(tokens: list[Node]) -> list[Node]:
+    """Storm's `Fsteps<=2` as `F steps<=2`, and its `F{steps<=2}` as `F^{steps<=2}`."""
+    tokens = tokens + _PADDING
+    for index in reversed(range(1, len(tokens) - len(_PADDING))):
+        word, offset = tokens[index].text, tokens[index].offset
+        if _SHORT_BOUND.fullmatch(word) and _opener(tokens, index):
+            split = tokens.copy()
+            split[index : index + 1] = Node("NAME", offset, word[0]), Node("NAME", offset + 1, word[1:])
+            tokens = split if _is_clock(split, index + 1) else tokens
+        elif word == "{" and tokens[index - 1].text in ("F", "G", "U") and tokens[index + 1].text in _CLOCKS:
+            if tokens[index + 2].text != "}":
+                tokens.insert(index, Node("CIRCUMFLEX", offset, "^"))
+    return tokens[: -len(_PADDING)]
+
+
+def _is_clock(tokens: Sequence[Node], index: int) -> bool:
+    """Whether a word such as `steps` starts a bound, and is no variable in a comparison."""
+    previous, after = tokens[index - 1].text, _skip_bound(tokens, index + 1)
+    if tokens[index + 1].text == "{":
+        return tokens[index].text.startswith("rew")
+    if after == index + 1 or previous not in ("F", "G", "U", "W", "R", ",", "{"):
+        return False
+    if previous == "{":
+        return tokens[index - 2].text == "^"
+    if previous == "," and (opener := _opener(tokens, index)) != "[":
+        return opener == "{"
+    is_binary = _joins_path(tokens, after) and not _heads_query(tokens, after)
+    return tokens[after].text == "," or (_starts_value(tokens[after]) and not is_binary)
+
+
 def _is_used_as_name(tokens: Sequence[Node], index: int) -> bool:
     """For the keywords that only mean something at the start of their own construct."""
     word, following, after = tokens[index : index + 3]
@@ -110,14 +142,7 @@ def _role(tokens: Sequence[Node], index: int, in_path: bool) -> str:
         return "BINARY_TEMPORAL"
     if word in ("F", "G", "X") and _heads_path(tokens, index):
         return "TEMPORAL"
-    if word in ("rew", "reward") and following.text == "{":
-        return "CLOCK"
-    if word in ("steps", "time") and previous.text in ("F", "G", "U") and following.text in _RELATIONS | {"["}:
-        after = _skip_bound(tokens, index + 1)
-        return "CLOCK" if _starts_value(tokens[after]) and not _joins_path(tokens, after) else "NAME"
-    if word in ("steps", "time") and (previous.text == "," or (previous.text, tokens[index - 2].text) == ("{", "^")):
-        return "CLOCK" if _skip_bound(tokens, index + 1) > index + 1 and _inside_braces(tokens, index) else "NAME"
-    return "NAME"
+    return "CLOCK" if word in _CLOCKS and _is_clock(tokens, index) else "NAME"
 
 
 def _heads_query(tokens: Sequence[Node], index: int) -> bool:
@@ -155,13 +180,14 @@ def _joins_path(tokens: Sequence[Node], index: int) -> bool:
     return _starts_value(following) or following.text in (",", "{", "^", "-")
 
 
-def _inside_braces(tokens: Sequence[Node], index: int) -> bool:
+def _opener(tokens: Sequence[Node], index: int) -> str:
+    """The innermost bracket that is open here."""
     depth = 0
     for token in reversed(tokens[max(0, index - _LONGEST_BOUND) : index]):
         depth += _DEPTH_CHANGE.get(token.text, 0)
         if depth > 0:
-            return token.text == "{"
-    return False
+            return token.text
+    return ""
 
 
 def _skip_bound(tokens: Sequence[Node], index: int) -> int:

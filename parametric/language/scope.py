@@ -73,11 +73,19 @@ class Scope:
         self.declare(identifier.text, position := self.text.position(identifier))
         self.pending[identifier.text] = Pending(body, position)
 
-    def renamed(self, renaming: Mapping[str, str]) -> "Scope":
-        """The scope of a renamed module. Formulas are expanded first, so the renaming reaches into them."""
+    def renamed(self, renaming: Mapping[str, str], position: Position) -> "Scope":
+        """The scope of a renamed module. The renaming reaches into formulas, and may put one in place of another."""
         scope = Scope(self.text, self)
         scope.renaming = renaming
-        scope.pending = {name: entry for name, entry in self.pending.items() if entry.finish is None}
+        formulas = {name: entry for name, entry in self.pending.items() if entry.finish is None}
+        replaced = {name for name in formulas if renaming.get(name, name) != name}
+        for name in (*formulas, *renaming):
+            if (target := renaming.get(name, name)) in formulas:
+                scope.pending[name] = formulas[target]
+                if replaced and (inner := replaced.intersection(self._uses(target))):
+                    scope.pending[name] = Pending(
+                        Node("TRUE", 0), position, partial(_nested, min(inner), target, position)
+                    )
         return scope
 
     def names(self) -> Iterator[str]:
@@ -177,10 +185,13 @@ class Scope:
         return result
 
     def _power(self, node: Node, position: Position, depth: int) -> Expression:
-        if len(node.parts) > 3:
-            chain = f"a{node.parts[1].text}b{node.parts[3].text}c"
-            raise Error(f"{chain} needs parentheses, as tools differ in how they group it", position)
-        return self._infix(node, position, depth)
+        signs = [sign.text for sign in node.parts[1::2]]
+        if len(signs) > 1 and "%" in signs:
+            raise Error("% beside ^ or another % needs parentheses, as tools differ in how they group it", position)
+        *bases, result = self._all(node.parts[::2], depth)
+        for base in reversed(bases):
+            result = build(_INFIX[signs[0]], (base, result), position)
+        return result
 
     def _equivalence(self, node: Node, position: Position, depth: int) -> Expression:
         result, *others = self._all(node.parts[::2], depth)
@@ -257,6 +268,12 @@ def _chain(node: Node) -> Sequence[Node]:
         else:
             parts.append(part)
     return parts
+
+
+def _nested(inner: str, outer: str, position: Position, _: Expression) -> Expression:
+    """Storm would ignore the renaming there, and PRISM renames no formula."""
+    message = f"the renamed formula '{inner}' is used inside the formula '{outer}', where tools do not rename it"
+    raise Error(f"{message}; write '{outer}' out in the module", position)
 
 
 def _quote(name: str) -> str:
