@@ -13,6 +13,7 @@ class Limits:
     file_bytes: int = 512 * 2**20
     nesting: int = 200
     expression_size: int = 5_000_000
+    unrolled: int = 100_000
     number_bits: int = 1_000_000
     degree: int = 100_000
     states: int = 50_000_000

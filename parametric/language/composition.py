@@ -20,14 +20,10 @@ def compose(text: Text, modules: Mapping[str, Process], systems: Sequence[Node])
 
 def synchronisations(process: Process, commands: Sequence[Command]) -> tuple[Synchronisation, ...]:
     found = tuple(Synchronisation(action, groups) for action, ways in process.items() for groups in ways)
-    require_separate_writes(found, commands)
-    return found
-
-
-def require_separate_writes(synchronisations: Iterable[Synchronisation], commands: Sequence[Command]) -> None:
-    for synchronisation in synchronisations:
+    for synchronisation in found:
         if len(synchronisation.groups) > 1:
             _require_separate_writes(synchronisation, commands)
+    return found
 
 
 def _require_separate_writes(synchronisation: Synchronisation, commands: Sequence[Command]) -> None:

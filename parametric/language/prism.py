@@ -122,6 +122,7 @@ class PrismReader:
 
     def _module(self, name: str, nodes: Mapping[str, Node]) -> _Module:
         node, visited = nodes[name], {name}
+        formulas = {formula.parts[0].text for formula in self._items["formula"]}
         renaming: dict[str, str] = {}
         while node.kind == "renamed_module":
             base = node.parts[1]
@@ -133,6 +134,8 @@ class PrismReader:
             for old, new in (pair.parts for pair in node.parts[2:]):
                 if old.text in step:
                     raise self._error(f"'{old.text}' is renamed twice", old)
+                if nodes[base.text].kind == "renamed_module" and new.text in formulas:
+                    raise self._error(f"to rename to the formula '{new.text}', copy a module that is no copy", new)
                 step[old.text] = new.text
             renaming = renaming | {old: renaming.get(new, new) for old, new in step.items()}
             visited.add(base.text)

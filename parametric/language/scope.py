@@ -83,9 +83,8 @@ class Scope:
             if (target := renaming.get(name, name)) in formulas:
                 scope.pending[name] = formulas[target]
                 if replaced and (inner := replaced.intersection(self._uses(target))):
-                    scope.pending[name] = Pending(
-                        Node("TRUE", 0), position, partial(_nested, min(inner), target, position)
-                    )
+                    refuse = partial(_nested, min(inner), target, position)
+                    scope.pending[name] = Pending(Node("TRUE", 0), position, refuse)
         return scope
 
     def names(self) -> Iterator[str]:

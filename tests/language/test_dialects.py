@@ -94,3 +94,10 @@ def test_storm_renames_formulas_alike(stormpy, weight, renaming, expected):
 def test_a_renaming_is_never_ignored(weight, renaming, words):
     with pytest.raises(Error, match=words):
         parametric.parse(COPIED.format(weight, renaming))
+
+
+def test_a_copy_of_a_copy():
+    text = COPIED.format("fast", "fast=scaled") + " module third = b [y=z, {}] endmodule"
+    assert exactly(text.format("c=d"), "P=? [F z=1]") == F(1, 10)
+    with pytest.raises(Error, match="no copy"):
+        parametric.parse(text.format("scaled=slow"))

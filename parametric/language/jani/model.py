@@ -1,15 +1,20 @@
 """A JANI model to a `Program`."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, product
+from typing import NamedTuple
 
-from parametric.errors import Source
-from parametric.language.composition import require_separate_writes
+from parametric.errors import Position, Source
 from parametric.language.constants import Choices, settle
 from parametric.language.declarations import declaration, unsupported_model
+from parametric.language.jani import arrays
+from parametric.language.jani.assignments import Destination, Footprint, Targets, assigned, step
 from parametric.language.jani.document import Item
-from parametric.language.jani.expressions import Environment, convert, read_type
+from parametric.language.jani.expressions import Environment, as_real, convert_data, element_type, read_type
 from parametric.language.jani.rewards import Transients
 from parametric.language.operators import ONE, build, first_match, literal, require_plain, require_weight
 from parametric.language.parsing import Text
@@ -18,7 +23,6 @@ from parametric.language.syntax import (
     FALSE,
     TRUE,
     Assignment,
-    Branch,
     Command,
     Declaration,
     Expression,
@@ -33,6 +37,14 @@ from parametric.language.syntax import (
     Variable,
 )
 from parametric.language.traversal import conjunction, disjunction, negate
+from parametric.settings import limits
+
+
+class _Edge(NamedTuple):
+    owner: str
+    guard: Expression
+    destinations: Sequence[Destination]
+    position: Position
 
 
 @dataclass
@@ -43,6 +55,7 @@ class _Instance:
     item: Item
     locations: dict[str, int]
     location: Variable | None = None
+    keys: dict[str, arrays.Keys] = field(default_factory=dict)
     variables: dict[str, Expression] = field(default_factory=dict)
     transients: dict[str, Expression] = field(default_factory=dict)
     commands: dict[str, list[int]] = field(default_factory=dict)
@@ -65,28 +78,33 @@ class JaniReader:
         self.constants = root.named("constants")
         self.transients = Transients(Kind(kind))
         self._choices = choices
-        self._functions = root.named("functions")
-        self._fixed = Environment(self.scope, {}, self._functions)
+        self._functions, self._variables = root.named("functions"), root.named("variables")
+        self._arrays: dict[str, arrays.Data] = {}  # The constant ones.
+        self._fixed = Environment(self.scope, self._arrays, self._functions)
+        self._keys: dict[str, arrays.Keys] = {}
         self._globals: dict[str, Expression] = {}
         self._located: dict[str, Expression] = {}
         self._declarations: dict[str, Declaration] = {}
         self._commands: list[Command] = []
+        self._edges: list[_Edge] = []  # One for each command.
+        self._footprints: dict[tuple[int, ...], Footprint] = {}
 
     def environment(self) -> Environment:
         """The global names, as they are in a state."""
-        return Environment(self.scope, self._globals | self.transients.defaults | self._located, self._functions)
+        names = {**self._arrays, **self._keys, **self._globals, **self.transients.defaults, **self._located}
+        return Environment(self.scope, names, self._functions)
 
     def program(self) -> Program:
         parameters = self._declare_constants()
-        for name, item in self.root.named("variables").items():
+        for name, item in self._variables.items():
             self.scope.declare(name, item.position)
-            (self.transients.defaults if item.flag("transient") else self._globals)[name] = self._variable(name, item)
+            self._keys[name], values = self._variable(name, name, item)
+            (self.transients.defaults if item.flag("transient") else self._globals).update(values)
         instances = self._instances()
         self._locate_transients(instances)
         initial = [self._condition(self.root, "restrict-initial", self.environment())]
         for instance, element in zip(instances, self.root["system"].each("elements"), strict=True):
-            initial += self._automaton(instance)
-            self._enable_inputs(instance, element.each("input-enable"))
+            initial += self._automaton(instance, element.each("input-enable"))
         self.transients.synchronisations = synchronisations = self._synchronisations(instances)
         labels, rewards = self._publish()
         variables, commands = tuple(self._declarations.values()), tuple(self._commands)
@@ -96,6 +114,8 @@ class JaniReader:
     def _declare_constants(self) -> tuple[str, ...]:
         for name, item in self.constants.items():
             type, body = read_type(item["type"]), item.get("value")
+            if element_type(item["type"])[1] and (body is None or name in self._choices.opened):
+                raise item.unsupported(f"open arrays, such as the constant '{name}', are")
             if (chosen := self._choices.decide(name, type, body is not None, item.position)) is not None:
                 self.scope.known[name] = chosen
             elif body is None:
@@ -106,8 +126,13 @@ class JaniReader:
         parameters = tuple(name for name in self.constants if isinstance(self.scope.known.get(name), Parameter))
         for name, item in self.constants.items():
             if name not in self.scope.known and name not in self.scope.missing:
-                value = self._fixed.read(item["value"])
-                self.scope.known[name] = settle(name, read_type(item["type"]), value, item.position)
+                what, finish = f"the constant '{name}'", partial(settle, name, read_type(item["type"]))
+                value = convert_data(self._fixed.data(item["value"]), item["type"], what, item.position)
+                value = arrays.map_scalars(partial(finish, position=item.position), value)
+                if isinstance(value, tuple):
+                    self._arrays[name] = value
+                else:
+                    self.scope.known[name] = value
         return parameters
 
     def _only_in_properties(self, names: Collection[str]) -> set[str]:
@@ -119,20 +144,28 @@ class JaniReader:
             found.difference_update(*(part.strings() for part in parts))
         return found
 
-    def _variable(self, name: str, item: Item) -> Expression:
-        """Declare a state variable, or give the initial value of a transient one."""
-        type = read_type(item["type"])
+    def _variable(self, name: str, public: str, item: Item) -> tuple[arrays.Keys, dict[str, Expression]]:
+        """Declare a state variable under its public name, or give the initial value of a transient one, by key."""
+        type, (base, depth) = read_type(item["type"]), element_type(item["type"])
+        if type is Type.REAL and not item.flag("transient"):
+            raise item.unsupported(f"real state variables, such as '{public}', are")
+        keys: arrays.Keys = name
+        starts: dict[str, Expression] = {}
+        if depth or item.flag("transient") or item.get("initial-value"):
+            what = f"the initial value of '{public}'"
+            value = convert_data(self._fixed.data(item["initial-value"]), item["type"], what, item.position)
+            keys = arrays.keys_like(name, value)
+            starts = {key: start for key, _, start in arrays.writes(keys, (), value, item.position)}
         if item.flag("transient"):
-            return convert(self._fixed.read(item["initial-value"]), type, "the initial value", item.position)
-        if type is Type.REAL:
-            raise item.unsupported(f"real state variables, such as '{name}', are")
-        ends = [
-            item["type"].get(f"{end}-bound") if isinstance(item["type"].value, dict) else None
-            for end in ("lower", "upper")
-        ]
-        low, high, start = (self._fixed.read(part) if part else None for part in (*ends, item.get("initial-value")))
-        self._declarations[name] = declaration(name, type, (low, high), start, item.position)
-        return Variable(type, name)
+            return keys, starts
+        ends = [base.get(f"{end}-bound") if isinstance(base.value, dict) else None for end in ("lower", "upper")]
+        low, high = (self._fixed.read(part) if part else None for part in ends)
+        variables: dict[str, Expression] = {}
+        for key in starts if depth else [name]:
+            title = self._fresh(public + key[len(name) :].replace("[", "_").replace("]", "")) if depth else public
+            self._declarations[title] = declaration(title, type, (low, high), starts.get(key), item.position)
+            variables[key] = Variable(type, title)
+        return keys, variables
 
     def _instances(self) -> list[_Instance]:
         automata = self.root.named("automata")
@@ -148,13 +181,14 @@ class JaniReader:
             instance = _Instance(title, item, {place: number for number, place in enumerate(item.named("locations"))})
             self._declare_location(instance)
             for local, variable in item.named("variables").items():
-                value = self._variable(self._fresh(local if uses[local] == 1 else f"{title}_{local}"), variable)
-                (instance.transients if variable.flag("transient") else instance.variables)[local] = value
+                public = self._fresh(local if uses[local] == 1 else f"{title}_{local}")
+                instance.keys[local], values = self._variable(local, public, variable)
+                (instance.transients if variable.flag("transient") else instance.variables).update(values)
             instances.append(instance)
         return instances
 
     def _fresh(self, name: str) -> str:
-        while name in self._declarations or name in self.constants or name in self.transients.defaults:
+        while name in self._declarations or name in self.constants or name in self._variables:
             name += "_"
         return name
 
@@ -168,61 +202,69 @@ class JaniReader:
             self._declarations[name] = Declaration(name, Type.INT, 0, last, start, instance.item.position)
             instance.location = Variable(Type.INT, name)
 
-    def _inside(self, instance: _Instance, transients: Mapping[str, Expression]) -> Environment:
-        names = self._globals | self.transients.defaults | dict(transients) | instance.variables
+    def _inside(self, instance: _Instance, located: Mapping[str, Expression]) -> Environment:
+        shared = {**self._arrays, **self._keys, **self._globals, **self.transients.defaults, **located}
+        names = {**shared, **instance.keys, **instance.transients, **instance.variables}
         return Environment(self.scope, names, self._functions | instance.item.named("functions"))
 
     def _locate_transients(self, instances: list[_Instance]) -> None:
         """Work out each transient variable's value in a state, from the locations that set it."""
         shared: dict[str, list[tuple[Expression, Expression]]] = {}
         for instance in instances:
-            environment = self._inside(instance, instance.transients)
-            defaults = self.transients.defaults | instance.transients
+            environment = self._inside(instance, {})
+            items, keys = self._variables | instance.item.named("variables"), self._keys | instance.keys
+            settable = {name: keys[name] for name, item in items.items() if item.flag("transient")}
             own: dict[str, list[tuple[Expression, Expression]]] = {}
             for location in instance.item.each("locations"):
                 location.allow_only("name", "transient-values")
                 for entry in location.each("transient-values"):
-                    name = entry["ref"].one_of(defaults, "transient variable")
-                    value = convert(environment.read(entry["value"]), defaults[name].type, "the value", entry.position)
-                    cases = (own if name in instance.transients else shared).setdefault(name, [])
-                    cases.append((instance.is_at(location["name"]), value))
-            instance.transients |= {name: first_match(cases, defaults[name], None) for name, cases in own.items()}
+                    for key, condition, value in assigned(entry, settable, environment, "transient variable"):
+                        cases = (own if key in instance.transients else shared).setdefault(key, [])
+                        cases.append((conjunction(instance.is_at(location["name"]), condition), value))
+            instance.transients |= {key: first_match(own[key], instance.transients[key], None) for key in own}
         self._located = {name: first_match(shared[name], self.transients.defaults[name], None) for name in shared}
 
     def _condition(self, item: Item, key: str, environment: Environment) -> Expression:
         part = item.get(key)
         return require_plain(environment.read(part["exp"]), Type.BOOL, f"the {key}", part.position) if part else TRUE
 
-    def _automaton(self, instance: _Instance) -> list[Expression]:
+    def _automaton(self, instance: _Instance, inputs: Sequence[Item]) -> list[Expression]:
         """Add its commands, and give its conditions on the initial states."""
-        environment = self._inside(instance, self._located | instance.transients)
-        actions = self.root.named("actions")
-        located = {name for name, value in (self._located | instance.transients).items() if value.is_stateful}
+        environment, actions = self._inside(instance, self._located), self.root.named("actions")
+        shared = {key: value for key, value in self._globals.items() if arrays.variable_of(key) not in instance.keys}
+        state = {key: value for key, value in (shared | instance.variables).items() if isinstance(value, Variable)}
+        targets = Targets(instance.name, environment, self._keys | instance.keys, state, instance.keys)
+        transients = self._located | instance.transients
+        located = {arrays.variable_of(key) for key, value in transients.items() if value.is_stateful}
         for edge in instance.item.each("edges"):
             edge.allow_only("location", "action", "guard", "rate", "destinations", "assignments")
             action = label.one_of(actions, "action") if (label := edge.get("action")) else ""
             guard = conjunction(instance.is_at(edge["location"]), self._condition(edge, "guard", environment))
-            outcomes = [
-                self._destination(instance, edge, item, environment, located) for item in edge.each("destinations")
-            ]
+            outcomes = [_destination(instance, edge, item, targets, located) for item in edge.each("destinations")]
             self._require_distribution(edge, environment)
-            group = instance.commands.setdefault(action, [])
-            if guard is not FALSE:
-                index = len(self._commands)
-                group.append(index)
-                self.transients.assigned |= {(index, at): values for at, (_, values) in enumerate(outcomes) if values}
-                self._commands.append(Command(instance.name, guard, tuple(b for b, _ in outcomes), edge.position))
+            instance.commands.setdefault(action, []).extend(
+                self._add([_Edge(instance.name, guard, outcomes, edge.position)])
+            )
+        for item in inputs:
+            # Where it has no edge for such an action, the automaton lets the others take it.
+            group = instance.commands.setdefault(item.one_of(actions, "action"), [])
+            guard = negate(disjunction(*(self._commands[index].guard for index in group)))
+            group += self._add([_Edge(instance.name, guard, [Destination(targets, ONE, (), ())], item.position)])
         starts = [instance.is_at(location) for location in instance.item.each("initial-locations")]
         restriction = self._condition(instance.item, "restrict-initial", environment)
         return [restriction, disjunction(*starts) if len(starts) > 1 else TRUE]
 
-    def _enable_inputs(self, instance: _Instance, inputs: Sequence[Item]) -> None:
-        """Where it has no edge for such an action, the automaton lets the others take it."""
-        for item in inputs:
-            group = instance.commands.setdefault(item.one_of(self.root.named("actions"), "action"), [])
-            guard = negate(disjunction(*(self._commands[index].guard for index in group)))
-            group.append(len(self._commands))
-            self._commands.append(Command(instance.name, guard, (Branch(ONE, ()),), item.position))
+    def _add(self, edges: Sequence[_Edge]) -> list[int]:
+        """The number of a new command that takes these edges together, unless it can never be enabled."""
+        guard, position = conjunction(*(edge.guard for edge in edges)), edges[0].position
+        outcomes = [step(parts, position) for parts in product(*(edge.destinations for edge in edges))]
+        if guard is FALSE:
+            return []
+        index, module = len(self._commands), " & ".join(edge.owner for edge in edges)
+        self.transients.assigned |= {(index, at): values for at, (_, values) in enumerate(outcomes) if values}
+        self._commands.append(Command(module, guard, tuple(branch for branch, _ in outcomes), position))
+        self._edges.append(edges[0])
+        return [index]
 
     def _require_distribution(self, edge: Item, environment: Environment) -> None:
         """On a CTMC the probabilities vanish into rates, so exploration cannot check them."""
@@ -237,40 +279,10 @@ class JaniReader:
         elif edge.get("rate"):
             raise edge.error(f"an edge of a {self.transients.kind} cannot have a rate")
 
-    def _destination(
-        self, instance: _Instance, edge: Item, item: Item, environment: Environment, located: Collection[str]
-    ) -> tuple[Branch, dict[str, Expression]]:
-        """The branch, and its assignments to global transient variables."""
-        item.allow_only("location", "probability", "assignments")
-        weight = _weight(item, "probability", environment)
-        if edge.get("rate"):
-            weight = build(Op.MULTIPLY, (_weight(edge, "rate", environment), weight), item.position)
-        target = instance.locations[item["location"].one_of(instance.locations, "location")]
-        assignments = [Assignment(instance.location.name, literal(target), item.position)] if instance.location else []
-        transient: dict[str, Expression] = {}
-        written: set[str] = set()
-        for entry in (*edge.each("assignments"), *item.each("assignments")):
-            if (index := entry.get("index")) and index.value != 0:
-                raise entry.unsupported("ordered assignments (an index other than 0) are")
-            if not isinstance(entry["ref"].value, str):
-                raise entry.unsupported("assignments to parts of arrays or datatypes are")
-            name = entry["ref"].one_of(environment.names, "variable")
-            if name in written:
-                raise entry.error(f"'{name}' is assigned twice")
-            if located and any(word in located for word in entry["value"].strings()):
-                raise entry.unsupported("an assignment that reads a transient variable which locations set is")
-            written.add(name)
-            value, what = environment.read(entry["value"]), f"the value assigned to '{name}'"
-            variable = instance.variables.get(name) or (name not in instance.transients and self._globals.get(name))
-            if isinstance(variable, Variable):
-                value = require_plain(value, variable.type, what, entry.position)
-                assignments.append(Assignment(variable.name, value, entry.position))
-            elif name not in instance.transients:
-                transient[name] = convert(value, self.transients.defaults[name].type, what, entry.position)
-        return Branch(weight, tuple(assignments)), transient
-
     def _synchronisations(self, instances: list[_Instance]) -> tuple[Synchronisation, ...]:
         system, actions = self.root["system"], self.root.named("actions")
+        if system.get("syncs") is None and len(instances) == 1:
+            return tuple(Synchronisation(name, (tuple(own),)) for name, own in instances[0].commands.items() if own)
         if system.get("syncs") is None and any(action for instance in instances for action in instance.commands):
             raise system.error('edges have actions, but the system has no "syncs" that say when they can be taken')
         ways = [("", [instance.commands.get("", [])]) for instance in instances]
@@ -284,25 +296,59 @@ class JaniReader:
                 if entry.value is not None
             ]
             ways.append((result.text() if (result := sync.get("result")) else "", groups))
-        found = tuple(Synchronisation(name, tuple(map(tuple, parts))) for name, parts in ways if parts and all(parts))
-        require_separate_writes(found, self._commands)
-        return found
+        possible = [(name, list(map(tuple, groups))) for name, groups in ways if groups and all(groups)]
+        return tuple(Synchronisation(name, self._independent(groups)) for name, groups in possible)
+
+    def _independent(self, groups: list[tuple[int, ...]]) -> tuple[tuple[int, ...], ...]:
+        """Groups whose assignments depend on each other become one, with a command for each choice of edges."""
+        if len(groups) == 1:
+            return tuple(groups)
+        prints = self._footprints
+        clusters: list[list[tuple[int, ...]]] = []
+        for group in groups:
+            if group not in prints:
+                prints[group] = Footprint.of([part for index in group for part in self._edges[index].destinations])
+            tied = [each for each in clusters if any(prints[group].meets(prints[other]) for other in each)]
+            clusters = [*(each for each in clusters if each not in tied), [*chain(*tied), group]]
+        return tuple(cluster[0] if len(cluster) == 1 else self._multiply(cluster) for cluster in clusters)
+
+    def _multiply(self, groups: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+        edges = [[self._edges[index] for index in group] for group in groups]
+        count = math.prod(sum(len(edge.destinations) for edge in group) for group in edges)
+        what = "the number of joint destinations of edges whose assignments depend on each other"
+        limits.require("unrolled", len(self._commands) + count, what, edges[0][0].position)
+        return tuple(index for choice in product(*edges) for index in self._add(choice))
 
     def _publish(self) -> tuple[dict[str, Expression], tuple[RewardStructure, ...]]:
         """For properties in PRISM's syntax, transient bools serve as labels and transient numbers as rewards."""
         environment = self.environment()
         self.scope.known |= {name: Variable(variable.type, name) for name, variable in self._declarations.items()}
-        self.scope.known |= environment.names
+        self.scope.known |= {name: environment.scalar(name) for name, keys in self._keys.items() if keys == name}
         labels, rewards = {}, []
-        for name, item in self.root.named("variables").items():
-            value = environment.names[name]
-            if item.flag("transient") and value.type is Type.BOOL:
+        for name, item in self._variables.items():
+            if name not in self.transients.defaults:
+                continue
+            if (value := environment.scalar(name)).type is Type.BOOL:
                 labels[name] = require_plain(value, Type.BOOL, f"the label '{name}'", item.position)
-            elif item.flag("transient"):
+            else:
                 rewards.append(RewardStructure(name, tuple(self.transients.items(item["name"], environment, None))))
         return labels, tuple(rewards)
 
 
+def _destination(instance: _Instance, edge: Item, item: Item, targets: Targets, located: set[str]) -> Destination:
+    item.allow_only("location", "probability", "assignments")
+    weight = _weight(item, "probability", targets.environment)
+    if edge.get("rate"):
+        weight = build(Op.MULTIPLY, (_weight(edge, "rate", targets.environment), weight), item.position)
+    target = instance.locations[item["location"].one_of(instance.locations, "location")]
+    moves = (Assignment(instance.location.name, literal(target), item.position),) if instance.location else ()
+    entries = [*edge.each("assignments"), *item.each("assignments")]
+    for entry in entries:
+        if located and not located.isdisjoint(entry["value"].strings()):
+            raise entry.unsupported("an assignment that reads a transient variable which locations set is")
+    return Destination(targets, weight, moves, entries)
+
+
 def _weight(item: Item, key: str, environment: Environment) -> Expression:
     part = item.get(key)
-    return require_weight(environment.read(part["exp"]), f"a {key}", part.position) if part else ONE
+    return require_weight(as_real(environment.read(part["exp"])), f"a {key}", part.position) if part else ONE

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from parametric.language import queries
 from parametric.language.jani.document import Item
-from parametric.language.jani.expressions import RELATIONS, Environment
+from parametric.language.jani.expressions import RELATIONS, Environment, as_real
 from parametric.language.jani.model import JaniReader
 from parametric.language.operators import build, within_limits
 from parametric.language.properties import (
@@ -54,7 +54,7 @@ class PropertyReader:
             function = body["fun"].text()
             if function == "values" or (self._has_one_start and function in _IDENTITY_ON_ONE_STATE):
                 body = body["values"]
-        return Property(name, f'"{name}"', self._environment.read(body))
+        return Property(name, f'"{name}"', as_real(self._environment.read(body)))
 
     def _operator(self, item: Item, depth: int) -> Expression | None:
         op, position = item.op, item.position
@@ -102,8 +102,8 @@ class PropertyReader:
                 return LongRunProbability(Type.REAL, *players, self._states(item["exp"], depth), position=position)
             rewards = self._rewards(item, _accumulation(item) or None)
             return LongRunReward(Type.REAL, *players, rewards, position=position)
-        item.allow_only("op", "exp", "accumulate", "reach", f"{self._clock}-instant")
-        accumulate, goal, instant = _accumulation(item), item.get("reach"), item.get(f"{self._clock}-instant")
+        item.allow_only("op", "exp", "accumulate", "reach", key := self._timed(item, "instant"))
+        accumulate, goal, instant = _accumulation(item), item.get("reach"), item.get(key)
         extent = self._signature.extent(self._plain.read(instant), instant.position) if instant else None
         if goal and instant:
             raise item.unsupported("an expected value with both a goal and an instant is")
@@ -114,12 +114,25 @@ class PropertyReader:
             return InstantReward(Type.REAL, *players, in_states, extent, position=position)
         rewards = self._rewards(item, accumulate)
         if goal:
-            return ReachReward(Type.REAL, *players, rewards, self._states(goal, depth), position=position)
+            return ReachReward(Type.REAL, *players, rewards, self._goal(goal, depth), position=position)
         return CumulativeReward(Type.REAL, *players, rewards, extent, position=position)
 
     @property
     def _clock(self) -> str:
         return "time" if self._signature.kind is Kind.CTMC else "step"
+
+    def _timed(self, item: Item, what: str) -> str:
+        """The field with a bound or an instant. In discrete time, a step takes one unit of time."""
+        own = f"{self._clock}-{what}"
+        return own if item.get(own) else f"time-{what}"
+
+    def _goal(self, item: Item, depth: int) -> Expression:
+        if item.op not in ("F", "U"):
+            return self._states(item, depth)
+        path = self._path(item, depth)
+        if path != Until(TRUE, path.goal):
+            raise item.unsupported("an expected value along a path other than F goal is")
+        return path.goal
 
     def _rewards(self, item: Item, accumulate: Collection[str] | None) -> RewardStructure:
         """The model's own structure where that is the same, so that models derived from it know the rewards."""
@@ -136,11 +149,11 @@ class PropertyReader:
         if item.op not in _TEMPORAL:
             self._environment.read(item, depth)
             raise item.error("expected a path: U, W, R, F or G")
-        item.allow_only("op", "exp", "left", "right", f"{self._clock}-bounds", "reward-bounds")
+        item.allow_only("op", "exp", "left", "right", key := self._timed(item, "bounds"), "reward-bounds")
         is_unary = item.op in ("F", "G")
         stay = TRUE if is_unary else self._states(item["left"], depth)
         goal = self._states(item["exp" if is_unary else "right"], depth)
-        windows = [self._window(bounds, None)] if (bounds := item.get(f"{self._clock}-bounds")) else []
+        windows = [self._window(bounds, None)] if (bounds := item.get(key)) else []
         for bound in item.each("reward-bounds"):
             windows.append(self._window(bound["bounds"], self._rewards(bound, _accumulation(bound))))
         return queries.temporal(item.op, stay, goal, tuple(windows))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from parametric.language.jani.document import Item
-from parametric.language.jani.expressions import Environment
+from parametric.language.jani.expressions import Environment, as_real
 from parametric.language.operators import build, require_weight
 from parametric.language.syntax import (
     TRUE,
@@ -42,7 +42,7 @@ class Transients:
             actions = dict.fromkeys(synchronisation.action for synchronisation in self.synchronisations)
             return [RewardItem(TRUE, value, position, action) for action in actions]
 
-        in_states = require_weight(environment.read(formula), "a reward", position)
+        in_states = require_weight(as_real(environment.read(formula)), "a reward", position)
         at_rest = environment.with_names(self.defaults)
         if accumulate is None:
             return for_states(in_states) + self._additions(formula, at_rest)
@@ -52,7 +52,7 @@ class Transients:
         elif "time" in accumulate and not is_timed and not _is_zero(in_states):
             raise formula.unsupported('accumulating "time" in a discrete-time model (use "exit" or "steps") is')
         if "steps" in accumulate:
-            items += for_steps(at_rest.read(formula)) + self._additions(formula, at_rest)
+            items += for_steps(as_real(at_rest.read(formula))) + self._additions(formula, at_rest)
         return items
 
     def _additions(self, formula: Item, at_rest: Environment) -> list[RewardItem]:
@@ -66,10 +66,10 @@ class Transients:
             writers = {command for command, _ in branches}
             if any(sum(not writers.isdisjoint(group) for group in way.groups) > 1 for way in self.synchronisations):
                 raise formula.unsupported("a non-linear reward over what several automata assign in one step is")
-        base = at_rest.read(formula)
+        base = as_real(at_rest.read(formula))
         items = []
         for branch, values in branches.items():
-            value = at_rest.with_names(values).read(formula)
+            value = as_real(at_rest.with_names(values).read(formula))
             if not _is_zero(base):
                 value = build(Op.ADD, (value, build(Op.NEGATE, (base,), position)), position)
             if not _is_zero(value):
