@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from parametric.algebra.arguments import Batch
 from parametric.algebra.balls import BallPolynomial, is_accurate
-from parametric.algebra.numbers import ROUNDOFF, SMALLEST_FLOAT, to_float
+from parametric.algebra.numbers import ROUNDOFF, to_float
 from parametric.algebra.polynomials import bernstein_coefficients
 from parametric.arrays import Floats
 from parametric.progress import Progress
@@ -18,6 +18,8 @@ from parametric.progress import Progress
 # Results are promised to 1e-9, which leaves room for the rounding of the error bounds themselves.
 TOLERANCE = 4e-10
 
+# The threads of a matrix product may flush subnormal numbers, whatever ours does.
+_UNDERFLOW = 2.0**-1022
 _BLOCK_ENTRIES = 2**18
 _FEW_POINTS = 4
 _FEW_TERMS = 40
@@ -148,7 +150,7 @@ def _sum_of_terms(
         per_factor = 3 + np.abs(points / (1 - points)) if bernstein else np.full(points.shape, 2.0)
         roundings = degrees @ per_factor + sum(matrix.shape) + 2 * len(degrees) + 2
         growth = math.prod(np.abs(basis).max(axis=0, initial=1.0) for basis in bases)
-        error = roundings * (ROUNDOFF * sizes.sum(axis=0) + 4 * SMALLEST_FLOAT * len(scaled) * growth)
+        error = roundings * (ROUNDOFF * sizes.sum(axis=0) + 4 * _UNDERFLOW * len(scaled) * growth)
         total = terms.sum(axis=0)
         sums[first : first + block] = np.where(np.isfinite(total) & (error < TOLERANCE * np.abs(total)), total, np.nan)
     mantissas, shifts = np.frexp(sums)

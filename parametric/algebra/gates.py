@@ -5,6 +5,7 @@ from functools import reduce
 
 from flint import fmpq, fmpq_mpoly
 
+from parametric.algebra.polynomials import quick_factors
 from parametric.algebra.rational import RationalFunction
 from parametric.settings import limits
 
@@ -82,7 +83,7 @@ class Gates:
     def _product(self, polynomial: fmpq_mpoly, inputs: list[Gate]) -> Gate:
         if polynomial.total_degree() < 2 or not 1 < len(polynomial) <= _MOST_FACTORED_TERMS:
             return self._sum(polynomial, inputs)
-        number, factors = polynomial.factor()
+        number, factors = quick_factors(polynomial)
         return reduce(
             operator.mul, (self._sum(base, inputs) ** int(count) for base, count in factors), self.constant(number)
         )

@@ -20,6 +20,12 @@ _PAIRS_PER_TERM = 16
 # In several variables, flint needs many times the size of the operands to find their gcd.
 _GCD_WORKSPACE = 64
 _LONG_BITS = 6000
+# flint factorises 1 - p^120 in 0.01 s, and the time grows with the cube of the degree.
+HIGH_DEGREE = 128
+_MOST_FACTORED_BYTES = 2**20
+# However few the terms, a gcd takes a step for each pair of powers of two variables: 0.25 s for 4,000 by 4,000.
+_MOST_GCD_STEPS = 2**24
+_BYTES_PER_GCD_STEP = 32
 _MOST_BERNSTEIN_WORK = 3_000_000
 _MOST_BERNSTEIN_DEGREE = 1000  # Beyond it, binomial coefficients overflow.
 
@@ -66,7 +72,34 @@ def product(first: fmpq_mpoly, second: fmpq_mpoly) -> fmpq_mpoly:
 def common_factor(first: fmpq_mpoly, second: fmpq_mpoly) -> fmpq_mpoly:
     if len(first) > _FEW_TERMS and len(second) > _FEW_TERMS and first.context().nvars() > 1:
         require_room(_GCD_WORKSPACE * (estimated_bytes(first) + estimated_bytes(second)))
+    if len(first) > 1 and len(second) > 1 and (steps := _gcd_steps(first)) > _MOST_GCD_STEPS:
+        require_room(_BYTES_PER_GCD_STEP * min(steps, _gcd_steps(second)))
     return first.gcd(second)
+
+
+def _gcd_steps(polynomial: fmpq_mpoly) -> int:
+    if polynomial.total_degree() ** 2 <= _MOST_GCD_STEPS:
+        return 0
+    degrees = (polynomial / polynomial.term_content()).degrees()
+    return math.prod(sorted(int(degree) + 1 for degree in degrees)[-2:])
+
+
+def quick_factors(polynomial: fmpq_mpoly) -> tuple[fmpq, list[tuple[fmpq_mpoly, int]]]:
+    """A number and powers of factors whose product this is. They are irreducible only where that is quick."""
+    if estimated_bytes(polynomial) <= _MOST_FACTORED_BYTES and _gcd_steps(polynomial) <= _MOST_GCD_STEPS:
+        if polynomial.total_degree() <= HIGH_DEGREE:
+            return polynomial.factor()
+        number, parts = polynomial.factor_squarefree()
+        factors = []
+        for part, count in parts:
+            scale, own = part.factor() if max(part.degrees()) <= HIGH_DEGREE else (fmpq(1), [(part, 1)])
+            number *= scale**count
+            factors += [(factor, times * count) for factor, times in own]
+        return number, factors
+    monomial = polynomial.term_content()
+    number, factors = monomial.factor()
+    rest = polynomial / monomial
+    return (number * rest.leading_coefficient(), factors) if rest.is_constant() else (number, [*factors, (rest, 1)])
 
 
 def power(base: fmpq_mpoly, exponent: int) -> fmpq_mpoly:

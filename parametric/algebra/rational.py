@@ -66,7 +66,7 @@ class RationalFunction:
         elif not denominator.is_one():
             if denominator.is_zero():
                 raise ZeroDivisionError("division by the zero function")
-            common = numerator.gcd(denominator) * denominator.leading_coefficient()
+            common = common_factor(numerator, denominator) * denominator.leading_coefficient()
             numerator, denominator = numerator / common, denominator / common
         self.numerator = numerator
         self.denominator = denominator
@@ -187,7 +187,7 @@ class RationalFunction:
         require_known([name], ring_names(self.ring))
         index = ring_names(self.ring).index(name)
         slope = self.denominator.derivative(index)
-        repeated = self.denominator.gcd(slope)
+        repeated = common_factor(self.denominator, slope)
         simple = self.denominator / repeated
         numerator = product(self.numerator.derivative(index), simple) - product(self.numerator, slope / repeated)
         return RationalFunction(numerator, product(self.denominator, simple))

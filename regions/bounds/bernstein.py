@@ -14,12 +14,14 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from flint import fmpq, fmpq_mat, fmpq_mpoly
+from flint import fmpq, fmpq_mat, fmpq_mpoly, fmpq_poly
 from numpy.typing import NDArray
 
 from parametric.algebra.numbers import EPSILON, SMALLEST_FLOAT, to_fmpq, to_signed_float
+from parametric.algebra.polynomials import HIGH_DEGREE
 from parametric.arrays import Floats, Longs, Mask
 from parametric.settings import limits
+from regions.bounds.powers import Powers, Side
 from regions.boxes import SCALE, Box, Boxes
 
 # What the coefficients of a polynomial show on a box. Without both POSITIVE and NEGATIVE, the sign is constant
@@ -41,12 +43,17 @@ _rationals = np.frompyfunc(lambda numerator, denominator: fmpq(int(numerator), i
 Spend = Callable[[float], None]
 _COST_PER_FLOAT_STEP = 3
 _COST_PER_EXACT_STEP = 400
+_COST_PER_POWER_BOX = 50_000
 
 
 def degrees_of(polynomial: fmpq_mpoly) -> Degrees:
     # Listing the degrees takes time for each parameter of the ring, and there can be thousands.
     degrees = () if polynomial.is_constant() else polynomial.degrees()
     return tuple((axis, int(degrees[axis])) for axis in compress(range(len(degrees)), degrees))
+
+
+def highest(all_degrees: list[Degrees]) -> Degrees:
+    return tuple(dict(sorted(pair for degrees in all_degrees for pair in degrees)).items())
 
 
 def coefficient_count(degrees: Degrees) -> int:
@@ -65,12 +72,13 @@ def fix_flat_sides(polynomial: fmpq_mpoly, region: Box) -> fmpq_mpoly:
 @lru_cache(maxsize=256)
 def _conversion(low: Fraction, high: Fraction, degree: int) -> fmpq_mat:
     """The matrix from coefficients of powers to Bernstein coefficients over an interval."""
-    start, width, span = to_fmpq(low), to_fmpq(high - low), range(degree + 1)
-    shift = [[math.comb(j, i) * start ** (j - i) * width**i if i <= j else 0 for j in span] for i in span]
-    return fmpq_mat([[fmpq(math.comb(i, j), math.comb(degree, j)) for j in span] for i in span]) * fmpq_mat(shift)
+    # Coefficient i of x^j is the mean product of j numbers out of i times `high` and otherwise `low`.
+    lows, highs, span = fmpq_poly([1, to_fmpq(low)]), fmpq_poly([1, to_fmpq(high)]), range(degree + 1)
+    sums, counts = (lows ** (degree - i) * highs**i for i in span), [math.comb(degree, j) for j in span]
+    return fmpq_mat([[row[j] / counts[j] for j in span] for row in sums])
 
 
-def _over_region(polynomials: Sequence[tuple[fmpq_mpoly, Degrees]], region: Box) -> Exact:
+def _over_region(polynomials: Sequence[tuple[fmpq_mpoly, Degrees]], sides: Sequence[Side]) -> Exact:
     """The exact coefficients, with an axis for each parameter and a last one for the polynomials."""
     shape = [degree + 1 for _, degree in polynomials[0][1]]
     result = np.full((*shape, len(polynomials)), fmpq(0), object)
@@ -84,7 +92,7 @@ def _over_region(polynomials: Sequence[tuple[fmpq_mpoly, Degrees]], region: Box)
         for position, (axis, degree) in enumerate(degrees):
             moved = block.swapaxes(0, position)
             matrix = fmpq_mat(degree + 1, moved.size // (degree + 1), moved.ravel().tolist())
-            entries = (_conversion(*region.sides[axis], degree) * matrix).entries()
+            entries = (_conversion(*sides[axis], degree) * matrix).entries()
             block = np.array(entries, object).reshape(moved.shape).swapaxes(0, position)
         result[..., members] = block
     return result
@@ -108,12 +116,30 @@ def _floats(values: Exact) -> Floats:
     return np.array(list(map(to_signed_float, values.ravel().tolist())), np.float64).reshape(values.shape)
 
 
+def _rounded(exact: Exact) -> tuple[Floats, Floats]:
+    """Values and error bounds."""
+    values = _floats(exact)
+    return values, np.where(values == 0, 0.0, np.maximum(np.abs(values) * EPSILON, SMALLEST_FLOAT))
+
+
+def _status(values: Floats, corners: Mask) -> Status:
+    status = (values > 0).any(axis=0) * POSITIVE + (values < 0).any(axis=0) * NEGATIVE
+    status += ((values[corners] == 0).any(axis=0) | (status == POSITIVE | NEGATIVE)) * ZERO
+    return np.asarray(status, np.uint8)
+
+
+def _corners(shape: Sequence[int]) -> Mask:
+    corners = np.zeros(shape, np.bool_)
+    corners[np.ix_(*([0, length - 1] for length in shape))] = True
+    return corners.ravel()
+
+
 class _Family:
     """Polynomials with the same shape of coefficients, though perhaps in different parameters."""
 
     def __init__(self, polynomials: Sequence[tuple[fmpq_mpoly, Degrees]], region: Box) -> None:
         self._axes = np.array([[axis for axis, _ in degrees] for _, degrees in polynomials], np.int64).T
-        self._exact = _over_region(polynomials, region)
+        self._exact = _over_region(polynomials, region.sides)
         self._rounded = _floats(self._exact)
         shape = self._exact.shape[:-1]
         self.size = math.prod(shape)
@@ -121,9 +147,7 @@ class _Family:
         flat = self._rounded.reshape(self.size, -1)
         self._cancels = bool(((flat > 0).any(axis=0) & (flat < 0).any(axis=0)).any())
         self._smallest = float(np.abs(flat[flat != 0]).min(initial=1.0))
-        corners = np.zeros(shape, np.bool_)
-        corners[np.ix_(*([0, length - 1] for length in shape))] = True
-        self._corners = corners.ravel()
+        self._corners = _corners(shape)
 
     def _estimate(self, boxes: Boxes) -> tuple[Floats, Floats]:
         """Values and error bounds, indexed by coefficient, polynomial and box."""
@@ -154,11 +178,7 @@ class _Family:
         if len(members):
             axes = self._axes[:, members]
             exact = _subdivide(self._exact[..., members], boxes.low[cases, axes], boxes.high[cases, axes], _rationals)
-            rounded = _floats(exact).reshape(self.size, -1)
-            values[:, members, cases] = rounded
-            errors[:, members, cases] = np.where(
-                rounded == 0, 0.0, np.maximum(np.abs(rounded) * EPSILON, SMALLEST_FLOAT)
-            )
+            values[:, members, cases], errors[:, members, cases] = _rounded(exact.reshape(self.size, -1))
 
     def enclose(self, boxes: Boxes) -> tuple[Floats, Floats]:
         values, errors = self._estimate(boxes)
@@ -174,9 +194,44 @@ class _Family:
             pairs = _COST_PER_FLOAT_STEP * unclear.size + _COST_PER_EXACT_STEP * int(np.count_nonzero(unclear))
             spend(pairs * self.size * self._steps)
         self._redo(boxes, unclear, values, errors)
-        status = (values > 0).any(axis=0) * POSITIVE + (values < 0).any(axis=0) * NEGATIVE
-        status += ((values[self._corners] == 0).any(axis=0) | (status == POSITIVE | NEGATIVE)) * ZERO
-        return np.asarray(status, np.uint8)
+        return _status(values, self._corners)
+
+
+class _PowerFamily:
+    """Polynomials of the same high degrees, whose few coefficients are found exactly for each box."""
+
+    def __init__(self, powers: Powers) -> None:
+        self._powers = powers
+        self.degrees = highest([degrees_of(polynomial) for polynomial in powers.polynomials])
+        self.size = coefficient_count(self.degrees)
+
+    def _exact(self, boxes: Boxes) -> Exact:
+        polynomials = [(polynomial, self.degrees) for polynomial in self._powers.polynomials]
+        tables = [_over_region(polynomials, self._powers.sides(boxes.exact(box).sides)) for box in range(len(boxes))]
+        return np.stack(tables, axis=-1).reshape(self.size, -1, len(boxes))
+
+    def enclose(self, boxes: Boxes) -> tuple[Floats, Floats]:
+        values, errors = _rounded(self._exact(boxes))
+        return values - errors, values + errors
+
+    def status(self, boxes: Boxes, spend: Spend | None) -> Status:
+        if spend:
+            spend(_COST_PER_POWER_BOX * len(boxes) * self.size)
+        return _status(_floats(self._exact(boxes)), _corners([degree + 1 for _, degree in self.degrees]))
+
+
+def _family(polynomials: Sequence[tuple[fmpq_mpoly, Degrees]], region: Box) -> _Family | _PowerFamily:
+    degrees = polynomials[0][1]
+    if _is_high(degrees):
+        powers = Powers([polynomial for polynomial, _ in polynomials], [axis for axis, _ in degrees])
+        if powers.helps and _cost((family := _PowerFamily(powers)).degrees) <= limits.row_vertices:
+            return family
+    _require_small(degrees, region)
+    return _Family(polynomials, region)
+
+
+def _is_high(degrees: Degrees) -> bool:
+    return any(degree > HIGH_DEGREE for _, degree in degrees)
 
 
 class Coefficients:
@@ -186,21 +241,23 @@ class Coefficients:
     """
 
     def __init__(self, polynomials: Sequence[tuple[fmpq_mpoly, Degrees]], region: Box) -> None:
-        by_shape: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        by_shape: dict[tuple[object, ...], list[int]] = defaultdict(list)
         for index, (_, degrees) in enumerate(polynomials):
-            by_shape[tuple(degree for _, degree in degrees)].append(index)
+            by_shape[degrees if _is_high(degrees) else tuple(degree for _, degree in degrees)].append(index)
         self.first = np.zeros(len(polynomials), np.int64)
         self.stride = np.zeros(len(polynomials), np.int64)
+        self.count = np.zeros(len(polynomials), np.int64)
         self.row_count = 0
-        self._families: list[tuple[_Family, list[int], slice]] = []
+        self._families: list[tuple[_Family | _PowerFamily, list[int], slice]] = []
         for members in by_shape.values():
-            _require_small(polynomials[members[0]][1], region)
-            family = _Family([polynomials[index] for index in members], region)
+            family = _family([polynomials[index] for index in members], region)
             self.first[members] = self.row_count + np.arange(len(members))
-            self.stride[members] = len(members)
+            self.stride[members], self.count[members] = len(members), family.size
             rows = slice(self.row_count, self.row_count + family.size * len(members))
             self._families.append((family, members, rows))
             self.row_count = rows.stop
+        # Then the coefficients differ even on a box that is a point.
+        self.has_powers = any(isinstance(family, _PowerFamily) for family, _, _ in self._families)
 
     @np.errstate(all="ignore")
     def enclose(self, boxes: Boxes) -> tuple[Floats, Floats]:
@@ -228,10 +285,13 @@ def _chunks(count: int, rows: slice) -> list[slice]:
     return [slice(start, start + length) for start in range(0, count, length)]
 
 
-def _require_small(degrees: Degrees, region: Box) -> None:
+def _cost(degrees: Degrees) -> int:
     # Changing the basis takes a square matrix for each parameter.
-    count = max([coefficient_count(degrees), *(degree**2 // 4 for _, degree in degrees)])
-    if count > limits.row_vertices:
+    return max([coefficient_count(degrees), *(degree**2 // 4 for _, degree in degrees)])
+
+
+def _require_small(degrees: Degrees, region: Box) -> None:
+    if (count := _cost(degrees)) > limits.row_vertices:
         names = ", ".join(region.names[axis] for axis, _ in degrees[:4]) + (", ..." if len(degrees) > 4 else "")
         what = f"{len(degrees)} parameters ({names}) with degrees up to {max(degree for _, degree in degrees)}"
         limits.require("row_vertices", count, f"the number of coefficients for a row in {what}")

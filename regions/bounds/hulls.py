@@ -4,10 +4,11 @@ import numpy as np
 from flint import fmpq_mpoly
 
 from parametric.algebra.numbers import EPSILON, enclose, to_fraction
+from parametric.algebra.polynomials import common_factor, product
 from parametric.algebra.table import ZERO, FunctionTable
 from parametric.arrays import Floats, Ints, Longs, Mask, distinct, owners, starts_of
 from parametric.numeric.hulls import Hulls, Patterns
-from regions.bounds.bernstein import Coefficients, Degrees, coefficient_count, degrees_of, fix_flat_sides
+from regions.bounds.bernstein import Coefficients, Degrees, degrees_of, fix_flat_sides, highest
 from regions.boxes import Box, Boxes
 
 
@@ -34,28 +35,20 @@ class _Polynomials:
             self.items.append((polynomial, key[2]))
         return self._indices[key]
 
-    def add_row(self, entries: list[int]) -> tuple[list[int], int, Degrees]:
-        """The numerators of a row, their common denominator (-1 for one), and the degrees that they share."""
+    def add_row(self, entries: list[int]) -> tuple[list[int], int]:
+        """The numerators of a row, and their common denominator (-1 for one), all with the same degrees."""
         parts = [self._split(entry) for entry in entries]
         denominators = [denominator for _, denominator, _ in parts if not denominator.is_one()]
         if not denominators:
-            degrees = _highest([own for _, _, own in parts])
-            return (
-                [self._intern((e, "", degrees), part[0]) for e, part in zip(entries, parts, strict=True)],
-                -1,
-                degrees,
-            )
+            degrees = highest([own for _, _, own in parts])
+            return [self._intern((e, "", degrees), part[0]) for e, part in zip(entries, parts, strict=True)], -1
         common = denominators[0]
         for denominator in denominators[1:]:
-            common = common * (denominator / denominator.gcd(common)) if common else common
-        numerators = [numerator * (common / below) if common else numerator for numerator, below, _ in parts]
-        degrees, text = _highest([degrees_of(polynomial) for polynomial in (common, *numerators)]), str(common)
+            common = product(common, denominator / common_factor(denominator, common)) if common else common
+        numerators = [product(numerator, common / below) if common else numerator for numerator, below, _ in parts]
+        degrees, text = highest([degrees_of(polynomial) for polynomial in (common, *numerators)]), str(common)
         indices = [self._intern((e, text, degrees), above) for e, above in zip(entries, numerators, strict=True)]
-        return indices, self._intern((-1, text, degrees), common), degrees
-
-
-def _highest(all_degrees: list[Degrees]) -> Degrees:
-    return tuple(dict(sorted(pair for degrees in all_degrees for pair in degrees)).items())
+        return indices, self._intern((-1, text, degrees), common)
 
 
 class HullMaker:
@@ -72,12 +65,11 @@ class HullMaker:
 
         polynomials = _Polynomials(patterns, region)
         numerator, denominator = np.full(len(patterns.entries), -1), np.full(len(lengths), -1)
-        counts = np.ones_like(lengths)
         for pattern in np.unique(owners(patterns.start)[varies[where]]).tolist():
             entries = slice(patterns.start[pattern], patterns.start[pattern + 1])
-            numerators, denominator[pattern], degrees = polynomials.add_row(patterns.entries[entries].tolist())
-            numerator[entries], counts[pattern] = numerators, coefficient_count(degrees)
+            numerator[entries], denominator[pattern] = polynomials.add_row(patterns.entries[entries].tolist())
         self._coefficients = Coefficients(polynomials.items, region)
+        counts = np.append(self._coefficients.count, 1)[numerator[patterns.start[:-1]]]
         self._for_boxes = _Layout(patterns, counts, self._coefficients, numerator, denominator)
         self._for_points = _Layout(patterns, np.ones_like(lengths), self._coefficients, numerator, denominator)
 
@@ -89,7 +81,9 @@ class HullMaker:
     @np.errstate(all="ignore")
     def hulls(self, boxes: Boxes, *, upper: bool, thin: bool) -> Hulls:
         """Hulls for a bound in the given direction. With `thin`, rows sum to one only on a part of each box."""
-        layout = self._for_boxes if (boxes.low < boxes.high).any() else self._for_points
+        layout = (
+            self._for_boxes if self._coefficients.has_powers or (boxes.low < boxes.high).any() else self._for_points
+        )
         below, above = self._coefficients.enclose(boxes)
         low, high = np.empty((2, len(layout.entry), len(boxes)))
         low[layout.fixed] = self._constants[layout.entry[layout.fixed], :1]

@@ -8,6 +8,7 @@ import numpy as np
 from flint import fmpq, fmpq_mpoly
 
 from parametric.algebra.numbers import to_fraction
+from parametric.algebra.polynomials import HIGH_DEGREE, quick_factors
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Mask
@@ -30,6 +31,7 @@ from regions.boxes import Box, Boxes
 BIT_OF_SIGN = {1: POSITIVE, -1: NEGATIVE, 0: ZERO}
 ALLOWED_SIGNS = {">=": POSITIVE | ZERO, "=": ZERO, "!=": POSITIVE | NEGATIVE}
 _GRID_HALVINGS = 5
+_FEW = 8  # Splitting off factors of a lower degree than this saves little.
 
 
 def _product(left: int, right: int) -> int:
@@ -70,7 +72,7 @@ class Factored:
 
 
 class SignTable:
-    """The irreducible factors, of the functions seen so far, that may vanish somewhere in a region."""
+    """The factors, of the functions seen so far, that may vanish somewhere in a region."""
 
     def __init__(self, functions: FunctionTable, region: Box) -> None:
         self.region = region
@@ -99,12 +101,12 @@ class SignTable:
                 return Factored(None if direction < 0 else 0, tuple(powers))
             sign *= 1 if constant > 0 else -1
             for factor, power in factors:
-                known = self._irreducible(factor, closely)
+                known = self._of_factor(factor, closely)
                 sign *= -1 if known.sign == -1 and power % 2 else 1
                 powers += [(index, direction * int(power)) for index, _ in known.powers]
         return Factored(sign, tuple(powers))
 
-    def _irreducible(self, factor: fmpq_mpoly, closely: bool) -> Factored:
+    def _of_factor(self, factor: fmpq_mpoly, closely: bool) -> Factored:
         text = str(factor)
         if text not in self._known:
             entry = (factor, degrees_of(factor))
@@ -186,9 +188,12 @@ class Domain:
 
 
 def _monic_factors(polynomial: fmpq_mpoly) -> tuple[fmpq, list[tuple[fmpq_mpoly, int]]]:
-    """The leading coefficient and the irreducible factors. In a ring of many parameters flint is slow to start."""
+    """The leading coefficient and the factors. In a ring of many parameters flint is slow to start."""
     degree, leading = polynomial.total_degree(), polynomial.leading_coefficient()
-    factors = polynomial.factor()[1] if degree > 1 else [(polynomial, 1)] if degree == 1 else []
+    factors = quick_factors(polynomial)[1] if degree > 1 else [(polynomial, 1)] if degree == 1 else []
+    # 1 - (1-p)^600 is a short sum of powers, which it no longer is once divided by p.
+    if any(len(part) > HIGH_DEGREE and max(part.degrees()) > max(HIGH_DEGREE, degree - _FEW) for part, _ in factors):
+        factors = [(polynomial, 1)]
     return leading, [(factor / factor.leading_coefficient(), power) for factor, power in factors]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from flint import fmpq, fmpq_mat, fmpq_mpoly, fmpq_poly
 from numpy.typing import NDArray
 
+from parametric.algebra.polynomials import quick_factors
 from parametric.algebra.rational import RationalFunction
 
 Sides = tuple[tuple[fmpq, fmpq], ...]
@@ -101,13 +102,13 @@ class Cell:
 
 
 class Factorisations:
-    """The sign of a polynomial's constant factor, and its irreducible factors with their powers."""
+    """The sign of a polynomial's constant factor, and its factors with their powers."""
 
     def __init__(self) -> None:
         self._known: dict[RationalFunction, tuple[int, list[tuple[fmpq_mpoly, int]]]] = {}
 
     def __call__(self, polynomial: fmpq_mpoly) -> tuple[int, list[tuple[fmpq_mpoly, int]]]:
         if (key := RationalFunction(polynomial)) not in self._known:
-            constant, factors = polynomial.factor()
+            constant, factors = quick_factors(polynomial)
             self._known[key] = (constant > 0) - (constant < 0), [(factor, int(power)) for factor, power in factors]
         return self._known[key]

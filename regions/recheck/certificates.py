@@ -7,6 +7,7 @@ from functools import cache, reduce
 import numpy as np
 from flint import fmpq, fmpq_mpoly
 
+from parametric.algebra.polynomials import common_factor
 from parametric.algebra.table import ONE, FunctionTable
 from parametric.arrays import Ints, starts_of
 from parametric.elimination.exact import Lookahead, Rationals, gains_and_biases, solve_exactly
@@ -115,4 +116,4 @@ def _vertices(functions: FunctionTable, reward: int, weights: Sequence[int], cel
 
 
 def _least_multiple(left: fmpq_mpoly, right: fmpq_mpoly) -> fmpq_mpoly:
-    return left * (right / left.gcd(right))
+    return left * (right / common_factor(left, right))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parametric.algebra.numbers import EPSILON
+from parametric.algebra.numbers import EPSILON, SMALLEST_FLOAT
 from parametric.algebra.table import ZERO, FunctionTable
 from parametric.arrays import Floats, Ints, Longs, Mask, gather_segments, owners, starts_of
 from parametric.elimination.unroll import unroll
@@ -98,7 +98,7 @@ class Sums:
 def _product(left: Floats, right: Floats) -> Floats:
     """Zero exactly if a factor is, even if the other is infinite or the product underflows."""
     product = left * right
-    return np.where((left == 0) | (right == 0), 0, np.copysign(np.maximum(np.abs(product), 5e-324), product))
+    return np.where((left == 0) | (right == 0), 0, np.copysign(np.maximum(np.abs(product), SMALLEST_FLOAT), product))
 
 
 class Enclosure(NamedTuple):
