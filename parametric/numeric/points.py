@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 from flint import fmpq
 
-from parametric.algebra.numbers import enclose, to_fraction
+from parametric.algebra.numbers import enclose, to_float, to_fraction
 from parametric.arrays import Floats, Ints
 from parametric.elimination.exact import solve_exactly
 from parametric.elimination.intervals import exact_values, has_exact_values
@@ -15,7 +15,7 @@ from parametric.numeric import balls, exponential, renewal, squaring
 from parametric.numeric.enclosure import Points
 from parametric.numeric.solver import Solver, meets
 from parametric.progress import Progress
-from parametric.reduction.intervals import IntervalProblem
+from parametric.reduction.intervals import LOWER_END, IntervalProblem
 from parametric.reduction.problem import Problem
 from parametric.settings import limits
 
@@ -48,8 +48,8 @@ def bounds_at(
 ) -> PointBounds:
     """Where floats cannot reach the precision, the bounds are the floats next to the exact value.
 
-    Irrational weights, a long run with intervals and a large problem with a time have no such last resort: their
-    bounds may stay wider. So may those of a `NEGLIGIBLE` value in a large problem.
+    Irrational weights, and a large problem with a time, have no such last resort: their bounds may stay wider.
+    So may those of a `NEGLIGIBLE` value in a large problem, and those around 0 of a long run with intervals.
     `policy` asks, at a single point, for a policy whose value lies within the bounds at `states`.
     """
     solver = problem if isinstance(problem, Solver) else Solver(problem, one_point=len(points) == 1)
@@ -71,7 +71,7 @@ def bounds_at(
                 batch = Points([points[case] for case in part.tolist()])
                 lower[:, part], upper[:, part] = solver.interval(batch, states, precision, policies)
                 progress.update(first)
-    if solver.problem.functions.is_rounded or not has_exact_values(solver.problem):
+    if solver.problem.functions.is_rounded:
         return PointBounds(lower, upper, policies)
     for case in np.flatnonzero(~meets(lower, upper, precision).all(axis=0)).tolist():
         known = lower[:, case], upper[:, case]
@@ -111,6 +111,11 @@ def _is_settled(solver: Solver, lower: Floats, upper: Floats, precision: float) 
         settled = meets(lower, upper, precision) | (np.nextafter(lower, np.inf) >= upper)
     if solver.work > _LITTLE_WORK and (solver.iterates or not balls.can_solve(solver.problem)):
         settled |= np.maximum(-lower, upper) < NEGLIGIBLE
+    if not has_exact_values(problem := solver.problem):
+        # No relative precision can confirm 0, so the largest reward gives the scale.
+        rewards = np.unique((problem.inner.problem if problem.inner else problem).reward).tolist()
+        scale = max(abs(to_float(problem.functions[reward].evaluate(LOWER_END))) for reward in rewards)
+        settled |= (lower <= 0) & (upper >= 0) & (upper - lower < max(precision * scale, NEGLIGIBLE))
     return bool(settled.all())
 
 
