@@ -1,16 +1,20 @@
 """What the `parametric` and `regions` commands share. It imports nothing heavy, so that `--help` is instant."""
 
 import argparse
+import io
 import json
 import math
 import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, redirect_stdout
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from parametric.errors import Error
+from parametric.files import FilePath
+from parametric.statespace.formats import files_of
 from parametric.text import read_assignments, split_list
 
 if TYPE_CHECKING:
@@ -21,6 +25,10 @@ SUCCESS = 0
 BAD_INPUT = 2
 INTERRUPTED = 130
 BROKEN_PIPE = 141
+
+_INPUTS = ("load", "props", "region")
+OUTPUTS = ("output", "save", "csv", "checkpoint")
+_UPDATES = {("--load", "--save"), ("--load", "--checkpoint")}  # A partition may take the place of its coarser self.
 
 Handler = Callable[[argparse.Namespace], int]
 
@@ -60,7 +68,11 @@ class Program:
     def run(self, arguments: Sequence[str] | None) -> int:
         try:
             options = self._parser.parse_args(arguments)
-            code: int = options.handler(options)
+            if "prop" in options:
+                options.prop = [part for entry in options.prop for part in _split_properties(entry)]
+            require_separate(options, _outputs(options))
+            is_sweep = any(":" in item for item in options.const)
+            code: int = _sweep(options) if is_sweep else options.handler(options)
             sys.stdout.flush()
         except Error as error:
             report(error)
@@ -81,6 +93,66 @@ class Program:
 _UP_TO_SEMICOLON = re.compile(r'(?:"[^"]*"|//.*|[^;])+')
 
 
+def _split_properties(entry: str) -> list[str]:
+    return [part.strip() for part in _UP_TO_SEMICOLON.findall(entry) if part.strip()] or [""]
+
+
+def _outputs(options: argparse.Namespace) -> list[tuple[str, FilePath]]:
+    given = {name: getattr(options, name, None) or [] for name in OUTPUTS}
+    return [(name, path) for name, paths in given.items() for path in (paths if isinstance(paths, list) else [paths])]
+
+
+def require_separate(options: argparse.Namespace, outputs: Iterable[tuple[str, FilePath]]) -> None:
+    """Refuse an output, given with its option's name, that is the same file as an input or as another output."""
+
+    def identity(path: FilePath) -> object:
+        found = os.stat(path) if os.path.exists(path) else None
+        return (found.st_dev, found.st_ino) if found else os.path.normcase(os.path.realpath(path))
+
+    used = {identity(path): f"--{name}" for name in _INPUTS if (path := getattr(options, name, None))}
+    used |= {identity(path): "the model" for path in (files_of(options.model) if options.model else ())}
+    for name, path in outputs:
+        other = used.get(identity(path))
+        if other and (other, f"--{name}") not in _UPDATES and (os.path.isfile(path) or not os.path.exists(path)):
+            raise Error(f"--{name} would overwrite {path}, which is also {other}")
+        used[identity(path)] = f"--{name}"
+
+
+def _sweep(options: argparse.Namespace) -> int:
+    """Run the command for each combination of constants. One that fails does not stop the rest."""
+    from parametric.sweeps import combinations
+
+    if _outputs(options) or getattr(options, "dot", False):
+        raise Error(
+            "a range in --const gives many answers, but a file or graph holds one; give each constant one value"
+        )
+    constants, worst, records = read_assignments(options.const, "--const"), SUCCESS, []
+    for chosen in combinations(constants):
+        own = argparse.Namespace(**vars(options))
+        own.const = [f"{name}={value}" for name, value in (constants | chosen).items()]
+        if not options.json:
+            print(",".join(f"{name}={value}" for name, value in chosen.items()) + ":", flush=True)
+        printed = io.StringIO()
+        found: Any
+        try:
+            with redirect_stdout(printed) if options.json else nullcontext():
+                worst = max(worst, options.handler(own))
+            found = json.loads(printed.getvalue() or "[]")
+        except Error as error:
+            report(error)
+            worst, found = max(worst, BAD_INPUT), {"error": str(error)}
+        except KeyboardInterrupt:
+            print("interrupted", file=sys.stderr)
+            worst, found = INTERRUPTED, []
+        values = {name: int(text) if re.fullmatch(r"-?\d{1,15}", text) else text for name, text in chosen.items()}
+        records += [{"constants": values, **record} for record in (found if isinstance(found, list) else [found])]
+        if worst == INTERRUPTED:
+            break
+    if options.json:
+        print_json(records)
+    return worst
+
+
 def _help_options(description: str, examples: str) -> dict[str, Any]:
     epilog = "examples:\n" + "".join(f"  {line}\n" for line in examples.splitlines()) + f"\n{_EXIT_CODES}"
     formatter = argparse.RawDescriptionHelpFormatter
@@ -93,8 +165,10 @@ def report(error: Error) -> None:
 
 def add_model_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     """The arguments that `load_model` reads."""
-    parser.add_argument("model", nargs=None if required else "?", help="a PRISM, JANI or DRN file")
-    add_list_argument(parser, "--const", "NAME=VALUE,...", "values for constants")
+    parser.add_argument(
+        "model", nargs=None if required else "?", help="a PRISM, JANI, DRN, UMB or .tra file, gzipped or not"
+    )
+    add_list_argument(parser, "--const", "NAME=VALUE,...", "values for constants; N=1:10 or N=1:2:10 sweeps a range")
     add_list_argument(parser, "--param", "NAME,...", "constants that the file defines, to be opened as parameters")
     parser.add_argument("--props", metavar="FILE", help="a properties file")
     parser.add_argument("--normalize", action="store_true", help="divide every row of probabilities by its sum")
@@ -134,7 +208,7 @@ def for_each_property(
     """
     if wanted is None and not (wanted := options.prop or list(model.properties)):
         raise Error("no property is given; use --prop 'P=? [F ...]' or --props FILE")
-    wanted = [part.strip() for entry in wanted for part in _UP_TO_SEMICOLON.findall(entry) if part.strip()] or [""]
+    wanted = list(wanted)
     single, records = len(options.prop) == len(wanted) == 1, []
     for entry in wanted:
         if is_interrupted():

@@ -1,11 +1,18 @@
 """Reading users' files, and writing files so that none is ever left half written."""
 
+import gzip
 import hashlib
+import io
 import json
 import os
+import shutil
+import stat
+import sys
+import tempfile
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +21,30 @@ from parametric.settings import limits
 
 FilePath = str | os.PathLike[str]
 
+_BLOCK = 2**24
 
-def read_source(path: FilePath) -> Source:
-    """A text file. Bytes that are no UTF-8 become U+FFFD, which is harmless in a comment and an error elsewhere."""
+
+def is_packed(path: FilePath) -> bool:
+    return Path(path).suffix.lower() == ".gz"
+
+
+def read_bytes(path: FilePath, *, unpack: bool = False) -> bytes:
+    """With `unpack`, a `.gz` file is unpacked. The size is counted as it comes, since a pipe or archive has none."""
+    blocks, size = [], 0
     try:
         limits.require("file_bytes", os.path.getsize(path), f"the size of {path}")
-        text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
+        with gzip.open(path) if unpack and is_packed(path) else open(path, "rb") as file:
+            while block := file.read(_BLOCK):
+                limits.require("file_bytes", size := size + len(block), f"the unpacked size of {path}")
+                blocks.append(block)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    return b"".join(blocks)
+
+
+def read_source(path: FilePath, *, unpack: bool = False) -> Source:
+    """A text file. Bytes that are no UTF-8 become U+FFFD, which is harmless in a comment and an error elsewhere."""
+    text = io.TextIOWrapper(io.BytesIO(read_bytes(path, unpack=unpack)), "utf-8-sig", "replace").read()
     if "\0" in text:
         raise Error(f"cannot read {path}: it is binary or UTF-16; save it as UTF-8 text")
     return Source(str(path), text)
@@ -43,21 +66,62 @@ def require_writable(path: FilePath) -> None:
         raise Error(f"cannot write {path}: it is a folder")
     if not os.path.isdir(folder):
         raise Error(f"cannot write {path}: the folder {folder} does not exist")
-    if not os.access(folder, os.W_OK):
+    if not is_stream(path) and not os.access(folder, os.W_OK):
         raise Error(f"cannot write {path}: the folder {folder} is read-only")
+
+
+def is_stream(path: FilePath) -> bool:
+    """Whether this is a pipe, a device or an open descriptor, which is written into and never replaced."""
+    if not os.path.exists(path):
+        return False
+    is_descriptor = os.path.realpath(Path(path).parent) == os.path.realpath("/dev/fd")
+    return is_descriptor or not os.path.isfile(path) or _standard_descriptor(path) is not None
+
+
+def _standard_descriptor(path: FilePath) -> int | None:
+    for descriptor in 1, 2:
+        with suppress(OSError):
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
-    """A scratch path to write to, which takes the place of `path` only if the block succeeds."""
+    """A scratch path to write to, whose content goes to `path` only if the block succeeds."""
     require_writable(path)
-    target = Path(path).resolve()
-    scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
     try:
-        yield scratch
-        scratch.replace(target)
+        yield from (_streaming if is_stream(path) else _renaming)(Path(path))
     except OSError as error:
+        if isinstance(error, BrokenPipeError) and _standard_descriptor(path) == 1:
+            raise
         raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+def _streaming(path: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield (scratch := Path(folder, path.name))
+        # Opening standard output anew would give it a second position, if it is a file.
+        if descriptor := _standard_descriptor(path):
+            sys.stdout.flush()
+        with scratch.open("rb") as content, open(os.dup(descriptor) if descriptor else path, "ab") as stream:
+            shutil.copyfileobj(content, stream)
+
+
+def _renaming(path: Path) -> Iterator[Path]:
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    old = target.stat() if target.exists() else None
+    try:
+        scratch.touch(0o600 if old else 0o666, exist_ok=False)
+        yield scratch
+        if old:
+            for owner in ((-1, old.st_gid), (old.st_uid, -1)) if hasattr(os, "chown") else ():
+                with suppress(OSError):
+                    os.chown(scratch, *owner)
+            # What one group was allowed must not pass to another.
+            scratch.chmod(stat.S_IMODE(old.st_mode) & ~(0 if scratch.stat().st_gid == old.st_gid else stat.S_IRWXG))
+        scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
 

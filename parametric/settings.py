@@ -25,6 +25,7 @@ class Limits:
     row_vertices: int = 2**16
     path_steps: int = 20_000_000
     boxes: int = 2_000_000
+    sweep: int = 10_000
     threads: int = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
     def require(self, name: str, amount: float, what: str, position: Position | None = None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from parametric.algebra.rational import RationalFunction
-from parametric.arrays import Ints
+from parametric.arrays import Ints, mask_of
 from parametric.checking.nested import decide_at
 from parametric.checking.states import ByState, Valuation
 from parametric.elimination.exact import solve_exactly
@@ -43,7 +43,7 @@ class Policy(ByState[str]):
 
     def apply(self) -> Model:
         """The Markov chain that the policy induces, with the model's parameters, labels and rewards."""
-        return self.model.restrict(choices=self.choices)
+        return self.model.restrict(choices=mask_of(self.choices, self.model.num_choices))
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the model with the chosen actions marked, and return the matplotlib Axes."""

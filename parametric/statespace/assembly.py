@@ -10,7 +10,7 @@ import numpy as np
 
 from parametric.algebra.table import ONE, ZERO
 from parametric.arrays import Ints, Longs, Mask, indices_of, mask_of, owners, starts_of
-from parametric.errors import Error, Position, Source
+from parametric.errors import Error, Position, Source, UnsupportedError
 from parametric.language.syntax import Kind, RewardStructure
 from parametric.settings import limits
 from parametric.statespace.explicit import ExplicitStates
@@ -44,6 +44,8 @@ class Draft:
     upper: Ints | None = None
     written_upper: Sequence[Written] = ()
     has_reward_order: bool = True  # Whether the rewards are in the order of the model that they came from.
+    advice: str = ""  # Ends the error about a faulty row.
+    rescaled: int = 0
 
 
 def assemble(
@@ -52,8 +54,10 @@ def assemble(
     kind, functions, count = draft.weights.kind, draft.weights.functions, draft.rows.num_states
     limits.require("states", count, "the number of states")
     limits.require("edges", len(draft.rows.target), "the number of transitions")
-    draft, rescaled = _checked(draft)
-    draft, looping = _without_zeros(draft)
+    try:
+        draft, looping = _without_zeros(checked(draft))
+    except Error as error:
+        raise type(error)(error.message + draft.advice, error.position) from None
     rows = draft.rows
     recipe = {
         "kind": kind.value,
@@ -80,7 +84,7 @@ def assemble(
     action_names = tuple(draft.action_names) if kind is Kind.MDP else ("",)
     space = StateSpace(
         kind, functions, rows, draft.initial, values, rewards, draft.weights.constraints,
-        action, action_names, draft.upper, rescaled=rescaled,
+        action, action_names, draft.upper, rescaled=draft.rescaled,
     )  # fmt: skip
     return Model(recipe, definition, ExplicitStates(space))
 
@@ -93,8 +97,8 @@ def number_variable(taken: Sequence[str]) -> str:
     return name
 
 
-def _checked(draft: Draft) -> tuple[Draft, int]:
-    """Check each distinct row once. The number is that of the rows that were divided by their sum."""
+def checked(draft: Draft) -> Draft:
+    """Check each distinct row once, and divide it by its sum where that is due."""
     rows = draft.rows
     table = np.stack([draft.entry, rows.weight, *([] if draft.upper is None else [draft.upper])], 1, dtype=np.int32)
     data, offsets = table.tobytes(), (rows.edge_start.astype(np.int64) * 4 * table.shape[1]).tolist()
@@ -111,16 +115,18 @@ def _checked(draft: Draft) -> tuple[Draft, int]:
         written, position = [draft.written[entry] for entry in entries], draft.locate(choice)
         if uppers:
             ends = written, [draft.written_upper[entry] for entry in entries]
-            checked = draft.weights.checked_intervals(row, uppers[0], ends, {}, position)[0]
+            result = draft.weights.checked_intervals(row, uppers[0], ends, {}, position)[0]
         else:
-            checked = draft.weights.checked_row(row, written.copy, {}, position)
-        if checked is not row:
-            scaled[keys[choice]] = np.array([entries, checked, *[checked] * len(uppers)], np.int32).T.tobytes()
+            result = draft.weights.checked_row(row, written.copy, {}, position)
+        if result is not row:
+            scaled[keys[choice]] = np.array([entries, result, *[result] * len(uppers)], np.int32).T.tobytes()
     if not scaled:
-        return draft, 0
+        return draft
     columns = np.frombuffer(b"".join([scaled.get(key, key) for key in keys]), np.int32).reshape(table.shape).T.copy()
     upper = None if draft.upper is None else columns[2]
-    return replace(draft, rows=replace(rows, weight=columns[1]), upper=upper), sum(map(scaled.__contains__, keys))
+    return replace(
+        draft, rows=replace(rows, weight=columns[1]), upper=upper, rescaled=sum(map(scaled.__contains__, keys))
+    )
 
 
 def _without_zeros(draft: Draft) -> tuple[Draft, Ints]:
@@ -155,6 +161,11 @@ def _rewards(draft: Draft, given: Rewards, looping: Ints) -> Rewards:
         edge = functions.combine(operator.add, edge, given.edge)
     if draft.weights.kind is Kind.CTMC:
         choice = functions.segment_sums(rows.edge_start, functions.combine(operator.mul, edge, rows.weight))
+    elif given.edge is not None and draft.upper is not None:
+        choice = edge[rows.edge_start[:-1]]
+        if (differs := edge != np.repeat(choice, np.diff(rows.edge_start))).any():
+            position = draft.locate(owners(rows.edge_start).item(differs.argmax()))
+            raise UnsupportedError("with intervals, all transitions of a choice must earn the same reward", position)
     elif given.edge is not None:
         expected = functions.segment_sums(rows.edge_start, functions.combine(operator.mul, given.edge, rows.weight))
         choice = functions.combine(operator.add, choice, expected)

@@ -89,12 +89,12 @@ class Builder:
 
     def initial(self, *states: Hashable) -> Self:
         """Mark initial states. Without any, the first state is the initial one."""
-        self._initial += [_hashable(state) for state in states]
+        self._initial += _named(states)
         return self
 
     def label(self, name: str, *states: Hashable) -> Self:
         """Give states a label, which properties write in quotes."""
-        named = [_hashable(state) for state in states]
+        named = _named(states)
         self._labels.setdefault(label_name(name), []).extend(named)
         return self
 
@@ -165,6 +165,9 @@ class Builder:
         return Rewards(totals(len(self._numbers), of_states), totals(choices, of_choices), edge)
 
     def _find(self, states: list[Hashable], what: str) -> Ints:
+        truths = {state for state in states if isinstance(state, bool | np.bool_)}
+        if truths and not any(isinstance(name, bool | np.bool_) for name in self._numbers):
+            raise Error("states are given by their names, not by a mask of True and False", place(what))
         return np.array([self._number(state, what) for state in states], np.int32)
 
     def _number(self, state: Hashable, what: str) -> int:
@@ -196,6 +199,14 @@ def require_text(name: str, what: str) -> str:
     if not isinstance(name, str) or '"' in name or "\n" in name:
         raise Error(f"the name of {what} must be one line of text without double quotes, not {name!r:.60}")
     return name
+
+
+def _named(states: tuple[Hashable, ...]) -> list[Hashable]:
+    """Zeros and ones that repeat were surely meant as a mask."""
+    named = list(map(_hashable, states))
+    if len(named) > 2 and {*named} <= {0, 1}:
+        raise Error("states are given by their names, not by a mask of zeros and ones")
+    return named
 
 
 def _hashable(name: Hashable) -> Hashable:

@@ -1,5 +1,6 @@
 """Writing Storm's explicit format, DRN."""
 
+import gzip
 import operator
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from parametric.algebra.printing import integer_parts
 from parametric.algebra.table import ONE, ZERO, FunctionTable
 from parametric.arrays import Ints, owners
 from parametric.errors import Error, UnsupportedError
-from parametric.files import FilePath, replacing
+from parametric.files import FilePath, is_packed, replacing
 from parametric.language.syntax import Kind, Label, Type
 from parametric.statespace.drn_header import EMPTY_LABEL, NO_ACTION, REWARD_ORDER
 from parametric.statespace.sparse import Rows, StateSpace
@@ -25,7 +26,8 @@ _BLOCK = 2**15  # States whose text is held at once.
 
 
 def write_drn(model: "Model", path: FilePath) -> None:
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    opener = gzip.open if is_packed(path) else open
+    with replacing(path) as scratch, opener(scratch, "wt", encoding="utf-8", newline="") as file:
         file.writelines(_Writer(model).pieces())
 
 

@@ -1,12 +1,13 @@
 """Models from files and from text."""
 
 import os
-from pathlib import Path
 
 from parametric.errors import Error, Source
 from parametric.files import FilePath, read_source
 from parametric.language.constants import Choices
 from parametric.language.reading import Constants, Parameters, read_model
+from parametric.statespace.assembly import assemble
+from parametric.statespace.formats import require_known, suffix_of
 from parametric.statespace.model import Model
 from parametric.statespace.recipes import as_data, normalized, plain_constants
 
@@ -19,15 +20,25 @@ def load(
     *,
     normalize: bool = False,
 ) -> Model:
-    """Read a PRISM, JANI (`.jani`) or DRN (`.drn`) file.
+    """Read a PRISM, JANI, DRN (`.drn`) or UMB (`.umb`) file, or PRISM's explicit files (`.tra`); gzipped too.
 
     `constants` gives values to open constants; the open `double` constants that remain are parameters.
     `parameters` opens constants that the file defines. `properties` is the path of a properties file.
     `normalize` divides every row of probabilities by its sum, however far that is from one.
     """
-    source = _read(path, "model")
+    require_known(_path(path, "model"))
     listed = None if properties is None else _read(properties, "properties")
-    if Path(path).suffix.lower() == ".drn":
+    if (suffix := suffix_of(path)) in (".tra", ".umb"):
+        if suffix == ".tra":
+            from parametric.statespace.tra_reader import read_tra as read
+        else:
+            from parametric.statespace.umb_reader import read_umb as read
+        choices = Choices.read(constants, parameters)
+        if choices.opened:
+            raise Error(f"'{choices.opened[0]}' cannot be a parameter, as {path} holds only numbers")
+        return assemble(read(path, normalize), listed, plain_constants(choices.values))
+    source = _read(path, "model")
+    if suffix == ".drn":
         from parametric.statespace.drn_reader import read_drn
 
         return read_drn(source, constants, parameters, listed, normalize)
@@ -51,11 +62,15 @@ def parse(
 
 
 def _read(path: FilePath, what: str) -> Source:
+    return read_source(_path(path, what), unpack=True)
+
+
+def _path(path: FilePath, what: str) -> FilePath:
     if not isinstance(path, str | os.PathLike):
         raise Error(f"expected the path of a {what} file, not {type(path).__name__}")
     if isinstance(path, str) and "\n" in path:
         raise Error(f"expected the path of a {what} file; to read text, use parametric.parse")
-    return read_source(path)
+    return path
 
 
 def _text(text: str, what: str) -> Source:

@@ -10,13 +10,14 @@ from flint import fmpq
 from numpy.typing import NDArray
 
 from parametric.algebra.table import ZERO, FunctionTable
-from parametric.arrays import Ints, owners, starts_of
+from parametric.arrays import Ints, indices_of, owners, starts_of
 from parametric.errors import Error, Position
 from parametric.language.constants import Parameters
 from parametric.language.syntax import Kind
 from parametric.statespace.assembly import Draft, assemble, number_variable
 from parametric.statespace.builder import label_name, place, read_kind, require_text
 from parametric.statespace.entries import Entries
+from parametric.statespace.masks import read_mask
 from parametric.statespace.model import Model
 from parametric.statespace.sparse import Rewards, Rows
 
@@ -50,13 +51,17 @@ def from_matrix(
     rows = Rows(np.arange(count + 1, dtype=np.int32), edge_start, target, indices[weight])
     if chain is Kind.CTMC:
         _clear_generator_diagonal(rows, weights.functions, fmpq(1, 10**6 if values.dtype == np.float32 else 10**9))
-    starts, zeros = _states(initial, count, "initial"), np.zeros(count, np.int32)
+    starts, zeros = indices_of(read_mask(initial, count, "initial")), np.zeros(count, np.int32)
     if not len(starts):
         raise Error("there must be an initial state")
+    labelled = {
+        label_name(name): indices_of(read_mask(states, count, f"the label {name!r}", may_be_empty=True))
+        for name, states in (labels or {}).items()
+    }
     draft = Draft(
         weights, rows, starts, lambda row: place(f"row {row}"),
         {number_variable(weights.functions.parameters): np.arange(count)},
-        {label_name(name): _states(states, count, f"the label {name!r}") for name, states in (labels or {}).items()},
+        labelled,
         {name: Rewards(indices[vector], zeros) for name, vector in earned.items()},
         zeros, [""], weight, entries.written,
     )  # fmt: skip
@@ -108,16 +113,6 @@ def _vector(entries: Entries, name: str, vector: Any, count: int) -> Ints:
         raise Error(f"the reward {name!r} needs one value for each of the {count} states, but has {len(values)}")
     require_text(name, "a reward")
     return _numbered(entries, values, lambda state: place(f"reward {name!r} of state {state}"))
-
-
-def _states(given: Any, count: int, what: str) -> Ints:
-    listed = _array(list(given) if isinstance(given, set | frozenset) else given).reshape(-1).tolist()
-    if len(listed) == count and all(isinstance(state, bool | np.bool_) for state in listed):
-        return np.flatnonzero(listed).astype(np.int32)
-    for state in listed:
-        if isinstance(state, bool) or not isinstance(state, int | np.integer) or not 0 <= state < count:
-            raise Error(f"{what} must be states from 0 to {count - 1} or a mask of length {count}, not {state!r:.60}")
-    return np.unique(np.array(listed, np.int32))
 
 
 def _clear_generator_diagonal(rows: Rows, functions: FunctionTable, tolerance: fmpq) -> None:

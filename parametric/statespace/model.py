@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Ints, Mask, owners
@@ -18,6 +17,7 @@ from parametric.language.syntax import FALSE, Expression, Kind, RewardStructure
 from parametric.statespace.derived import restrict
 from parametric.statespace.documents import space_from_data, space_to_data
 from parametric.statespace.explicit import ExplicitStates
+from parametric.statespace.masks import read_mask
 from parametric.statespace.programs import ProgramStates
 from parametric.statespace.recipes import Recipe, adapted, define, known_rewards
 from parametric.statespace.sparse import Constraint, Rewards, StateSpace, Stepper
@@ -237,14 +237,5 @@ class Model:
         return self.explore(FALSE, rewards, costs)
 
 
-def _as_mask(chosen: NDArray[Any] | None, count: int, what: str) -> Mask | None:
-    if chosen is None:
-        return None
-    chosen = np.asarray(chosen)
-    if chosen.dtype == np.bool_ and chosen.shape == (count,):
-        return chosen
-    if chosen.size and (chosen.dtype.kind not in "iu" or chosen.min() < 0 or chosen.max() >= count):
-        raise Error(f"the {what} must be numbers from 0 to {count - 1}, or a mask of length {count}")
-    mask = np.zeros(count, np.bool_)
-    mask[chosen.astype(np.int64)] = True
-    return mask
+def _as_mask(chosen: Ints | Mask | None, count: int, what: str) -> Mask | None:
+    return None if chosen is None else read_mask(chosen, count, f"the {what}")

@@ -21,27 +21,28 @@ if TYPE_CHECKING:
     from regions.plots.views import View
 
 _DEFAULT_COVERAGE = "0.95"
-_WRITTEN = ("output", "save", "csv", "checkpoint")
 _LONGEST_NAME = 60
 
 _Files = dict[str, Path]
 
 
 def run(options: argparse.Namespace) -> int:
-    files = {name: Path(path) for name, path in given(options, *_WRITTEN).items()}
-    _require_usable(files, options)
+    files = {name: Path(path) for name, path in given(options, *commands.OUTPUTS).items()}
+    _require_usable(files)
     if options.load is not None:
         return _redraw(options, files)
     if options.model is None:
         raise Error("give a model file, or a saved partition with --load")
     from regions.partitioning import partition
 
-    model, taken = _load_model(options), list[str]()
+    model, taken, written = _load_model(options), list[str](), list[tuple[str, Path]]()
     options.coverage = options.coverage or _DEFAULT_COVERAGE
 
     def answer(checked: "Property") -> Answer:
         own = files if len(options.prop) == 1 else _named(files, checked.name, taken)
-        _require_usable(own, options)
+        _require_usable(own)
+        commands.require_separate(options, [*written, *own.items()])
+        written.extend(own.items())
         return _finish(partition(model, checked, options.region, coverage=0), options, own)
 
     return for_each_fitting(model, options, answer, bounded=True)
@@ -56,17 +57,10 @@ def _load_model(options: argparse.Namespace) -> "Model":
         raise
 
 
-def _require_usable(files: _Files, options: argparse.Namespace) -> None:
+def _require_usable(files: _Files) -> None:
     require_figure_path(files["output"])
-    sources = given(options, "model", "props", "load")
-    used = {Path(path).resolve(): f"--{name}".replace("--model", "the model") for name, path in sources.items()}
-    if options.region is not None:
-        used[Path(os.path.realpath(options.region))] = "--region"
-    for name, path in files.items():
+    for path in files.values():
         require_writable(path)
-        other = used.setdefault(path.resolve(), f"--{name}")
-        if other != f"--{name}" and (other != "--load" or name not in ("save", "checkpoint")):
-            raise Error(f"--{name} would overwrite {path}, which is also {other}")
 
 
 def _named(files: _Files, name: str | None, taken: list[str]) -> _Files:
@@ -86,6 +80,7 @@ def _redraw(options: argparse.Namespace, files: _Files) -> int:
     if (options.checkpoint or options.scheduler) and not options.coverage:
         raise Error("--checkpoint and --scheduler are for refining; give the --coverage to reach")
     partition = Partition.load(options.load)
+    commands.require_separate(argparse.Namespace(**vars(options) | _source(partition, options)), files.items())
     wants_curve = options.curve or (len(_view(partition, options).names) == 1 and _has_source(partition, options))
     if options.model or options.coverage or wants_curve:
         partition = Partition.load(options.load, _model_of(partition, options))

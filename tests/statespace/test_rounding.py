@@ -47,6 +47,13 @@ def from_drn(row, folder, **options):
     return load(folder / "m.drn", **options)
 
 
+def from_tra(row, folder, **options):
+    lines = [f"0 {place} {weight}" for place, weight in enumerate(row, 1)]
+    (folder / "m.tra").write_text("\n".join(["# Transitions (DTMC)", f"{len(row) + 1} {len(row)}", *lines]))
+    (folder / "m.sta").write_text("(s)\n" + "".join(f"{state}:({state})\n" for state in range(len(row) + 1)))
+    return load(folder / "m.tra", **options)
+
+
 def from_builder(row, folder, **options):
     builder = Builder(**options)
     for place, weight in enumerate(row, 1):
@@ -58,7 +65,7 @@ def from_rows(row, folder, **options):
     return from_matrix([[0, *row], *[[0] * (len(row) + 1)] * len(row)], **options)
 
 
-READERS = [from_prism, from_jani, from_drn, from_builder, from_rows]
+READERS = [from_prism, from_jani, from_drn, from_tra, from_builder, from_rows]
 ROUNDED = [
     ["0.1111111111111111", "0.8888888888888888"],
     ["0.333333"] * 3,
@@ -140,7 +147,7 @@ def test_normalize_with_parameters():
             first(model, **point)
 
 
-@pytest.mark.parametrize("read", [from_prism, from_drn])
+@pytest.mark.parametrize("read", [from_prism, from_drn, from_tra])
 def test_intervals_that_hold_a_distribution_but_for_rounding(read, tmp_path):
     for row in ["[0.1,0.333333]"] * 3, ["[0.166667,0.5]"] * 6, ["[0.333333,0.333333]"] * 3:
         assert check(read(row, tmp_path), "Pmax=? [X s=1]").value == pytest.approx(1 / len(row), rel=1e-9)
