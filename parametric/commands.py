@@ -209,7 +209,7 @@ def for_each_property(
     if wanted is None and not (wanted := options.prop or list(model.properties)):
         raise Error("no property is given; use --prop 'P=? [F ...]' or --props FILE")
     wanted = list(wanted)
-    single, records = len(options.prop) == len(wanted) == 1, []
+    single, records = len(options.prop) == len(wanted) == 1, list[dict[str, Any]]()
     for entry in wanted:
         if is_interrupted():
             break
