@@ -1,5 +1,6 @@
 """Progress bars that appear after a second, in a terminal or a notebook, and never in piped output."""
 
+from parametric.calls import check_cancelled
 import sys
 import threading
 import time
@@ -46,6 +47,7 @@ class Progress:
 
     def update(self, done: float) -> None:
         """Report the total amount done so far."""
+        check_cancelled()
         if self._bar is not None:
             self._bar.update(done - self._bar.n)
         elif time.monotonic() > self._due and done != self._options["total"]:

@@ -1,5 +1,6 @@
 """Adjustable limits, beyond which a job is refused instead of exhausting the machine."""
 
+from parametric.calls import check_cancelled
 import os
 from dataclasses import dataclass
 
@@ -30,6 +31,7 @@ class Limits:
 
     def require(self, name: str, amount: float, what: str, position: Position | None = None) -> None:
         """Refuse if `amount` passes the limit `name`. `what` is the start of the message."""
+        check_cancelled()
         limit = getattr(self, name)
         if amount > limit:
             raise LimitError(f"{what} passes the limit of {limit:,} (parametric.limits.{name})", position)

@@ -1,5 +1,6 @@
 """Work on an executor or a Dask cluster. What all batches share, their subject, goes to each worker once."""
 
+from contextvars import copy_context
 import pickle
 import threading
 import time
@@ -23,6 +24,7 @@ LANES = 16
 _KEPT_PARCELS = 64
 _KEPT_BYTES = 2**29
 _SECONDS_BETWEEN_COUNTS = 2.0
+_SECONDS_BETWEEN_LOOKS = 0.1  # At whether the call is cancelled.
 
 
 class _Parcel:
@@ -154,7 +156,7 @@ class Workers:
                 running[self._submit(parcel, call, batch, enclose=is_new and self._client is None)] = place
             with Progress("Waiting for workers", len(batches), "batches") as progress:
                 while running and self._live_threads():
-                    for future in wait(running, _SECONDS_BETWEEN_COUNTS, FIRST_COMPLETED).done:
+                    for future in wait(running, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED).done:
                         place = running.pop(future)
                         if answer := future.result():
                             done[place] = answer[0]
@@ -179,7 +181,7 @@ class Workers:
     ) -> Future[list[Outcome]]:
         executor: Any = self._executor
         if isinstance(executor, ThreadPoolExecutor):
-            return executor.submit(parcel.work, call, batch)
+            return executor.submit(copy_context().run, parcel.work, call, batch)
         settings = {name: value for name, value in asdict(limits).items() if name != "threads"}
         packed = parcel.packed if enclose else None
         future: Future[list[Outcome]] = executor.submit(_work, parcel.key, packed, settings, call, batch)

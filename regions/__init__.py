@@ -13,7 +13,7 @@ _MODULES = {
     "Optimum": "search.optimization",
     "Partition": "partitioning",
     "Pieces": "policies",
-    "Stop": "refinement",
+    "Stop": "driver",
     "Verdict": "analysis",
     "Verification": "verification",
     "audit": "auditing",
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from regions.partitioning import partition as partition
     from regions.policies import Pieces as Pieces
     from regions.policies import pieces as pieces
-    from regions.refinement import Stop as Stop
+    from regions.driver import Stop as Stop
     from regions.search.finding import Finding as Finding
     from regions.search.finding import find as find
     from regions.search.monotone import Monotonicity as Monotonicity

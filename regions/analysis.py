@@ -1,5 +1,7 @@
 """One property of one model over one region: the validity, value bounds and verdicts of batches of boxes."""
 
+from regions.reading import require_default_region
+from typing import Self
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -17,7 +19,8 @@ from regions.bounds.signs import Domain
 from regions.bounds.thresholds import relative
 from regions.bounds.values import ValueBounds
 from regions.boxes import Box, Boxes
-from regions.reading import Region, default_region, read_region
+from parametric.statespace.sides import Region
+from regions.reading import read_region
 
 _WORK_PER_BATCH = 2**26
 _MOST_BOXES_PER_BATCH = 8192
@@ -48,21 +51,28 @@ class Judgement:
 
 
 class Analysis:
-    """Explores the model at once. It is not to be shared between threads."""
+    """Nothing but the property and the region can be read before `explore`. It is not to be shared between threads."""
 
     def __init__(self, model: Model, property: str | Property, region: Region | None) -> None:
         if not isinstance(model, Model):
             raise Error(f"expected a model from parametric.load or parametric.parse; got {model!r:.60}")
         self.model = model
         self.property = model.resolve(property)
-        given = None if region is None else read_region(region, model.parameters)
-        self.queries = Queries(model, self.property.expression, given or Box({}))
-        self.spaces = self.queries.spaces
-        self.constraints = list(dict.fromkeys(each for space in self.spaces for each in space.constraints))
-        self.region = default_region(model, self.spaces, self.property.expression) if given is None else given
-        self.queries.region = self.region
-        self.domain = Domain(self.constraints, model.functions, self.region)
-        self.formulas = Formulas(self.queries, self.domain)
+        self.region = read_region(region, model.parameters)
+        self._is_default = region is None
+        self.is_explored = False
+
+    def explore(self) -> Self:
+        if not self.is_explored:
+            self.queries = Queries(self.model, self.property.expression, self.region)
+            self.spaces = self.queries.spaces
+            if self._is_default:
+                require_default_region(self.model, self.spaces, self.property.expression)
+            self.constraints = list(dict.fromkeys(each for space in self.spaces for each in space.constraints))
+            self.domain = Domain(self.constraints, self.model.functions, self.region)
+            self.formulas = Formulas(self.queries, self.domain)
+            self.is_explored = True
+        return self
 
     @property
     def batch_size(self) -> int:

@@ -1,5 +1,7 @@
 """A second opinion on a partition, in exact arithmetic."""
 
+from regions.driver import drive
+from regions.driver import Task
 import random
 from collections import Counter
 from dataclasses import dataclass, field
@@ -15,7 +17,8 @@ from regions.boxes import Box, Point
 from regions.partitioning import Partition
 from regions.recheck.boxes import Rechecker, Refuted
 from regions.recheck.cells import Undecided
-from regions.refinement import DEFAULT_SECONDS, Budget, Stop
+from regions.driver import Budget
+from regions.driver import Stop
 
 
 @dataclass(frozen=True)
@@ -75,31 +78,29 @@ def audit(
     for name, count in ("sample", 0 if sample is None else sample), ("seed", seed), ("max_cells", max_cells):
         if isinstance(count, bool) or not isinstance(count, Integral) or count < 0:
             raise Error(f"{name} must be a whole number that is not negative; got {count!r:.60}")
-    rechecker = Rechecker(model, _audited_property(model, partition, property), partition.region)
+    audited = _audited_property(model, partition, property)
     leaves = partition.leaves
     leaves = leaves[leaves.verdict != Verdict.UNKNOWN.code]
     order = random.Random(int(seed)).sample(range(len(leaves)), len(leaves))[:sample]
-    result = Audit()
-    try:
-        with Progress("Auditing", len(order), "boxes") as progress:
-            for done, index in enumerate(order):
-                if budget.elapsed >= budget.seconds:
-                    result.stopped = Stop.TIME
-                    break
-                progress.update(done)
-                box, verdict = leaves.boxes.exact(index), list(Verdict)[leaves.verdict[index]]
-                try:
-                    rechecker.recheck(box, verdict, max_cells, budget)
-                    result.confirmed.append(Finding(box, verdict))
-                except Refuted as refuted:
-                    result.refuted.append(Finding(box, verdict, f"the point is {refuted.found}", refuted.point))
-                except Undecided as undecided:
-                    result.unchecked.append(Finding(box, verdict, str(undecided)))
-                    result.stopped = Stop.TIME if budget.elapsed >= budget.seconds else Stop.DONE
-    except KeyboardInterrupt:
-        result.stopped = Stop.INTERRUPTED
-    result.skipped = len(leaves) - len(result.confirmed) - len(result.refuted) - len(result.unchecked)
-    return result
+    findings = list[Finding](), list[Finding](), list[Finding]()
+
+    def steps() -> Task:
+        rechecker, (confirmed, refuted, unchecked) = Rechecker(model, audited, partition.region), findings
+        for done, index in enumerate(order):
+            yield done
+            box, verdict = leaves.boxes.exact(index), list(Verdict)[leaves.verdict[index]]
+            try:
+                rechecker.recheck(box, verdict, max_cells)
+                confirmed.append(Finding(box, verdict))
+            except Refuted as refutation:
+                refuted.append(Finding(box, verdict, f"the point is {refutation.found}", refutation.point))
+            except Undecided as undecided:
+                unchecked.append(Finding(box, verdict, str(undecided)))
+        return Stop.DONE
+
+    stopped = drive(steps(), budget, Progress("Auditing", len(order), "boxes"))
+    confirmed, refuted, unchecked = map(list, findings)
+    return Audit(confirmed, refuted, unchecked, len(leaves) - len(confirmed + refuted + unchecked), stopped)
 
 
 def _audited_property(model: Model, partition: Partition, property: str | Property | None) -> Property:

@@ -23,15 +23,16 @@ class Checkpoint:
         require_writable(path)
         self._path, self._seconds, self._record = path, float(seconds), record
         self._due = time.monotonic() + self._seconds
+        self._is_open = False
 
-    def further(self) -> storage.Record | None:
+    def open(self) -> storage.Record | None:
         """What the file holds, if that has proved more. A file for another question is refused, never overwritten."""
-        if not os.path.exists(self._path):
-            return None
-        stored, own = storage.read_record(self._path), self._record()
+        own = self._record()
+        stored = storage.read_record(self._path) if os.path.exists(self._path) else own
         regions = [record.refinement.undecided.boxes.region for record in (stored, own)]
         if stored.fingerprint != own.fingerprint or regions[0] != regions[1]:
             raise Error(f"the checkpoint {self._path} is for another model, property or region; remove or rename it")
+        self._is_open = True
         return stored if stored.refinement.coverage > own.refinement.coverage else None
 
     def save_if_due(self) -> None:
@@ -39,6 +40,8 @@ class Checkpoint:
             self.save()
 
     def save(self) -> None:
+        if not self._is_open:
+            return
         started = time.monotonic()
         storage.write_record(self._path, self._record())
         ended = time.monotonic()

@@ -1,5 +1,7 @@
 """Proving that one policy is optimal on a whole box, by the signs of the conditions of a piece of the solution."""
 
+from functools import cached_property
+from regions.reading import require_default_region
 import math
 
 import numpy as np
@@ -24,8 +26,9 @@ from parametric.statespace.sparse import Constraint
 from regions.analysis import Judgement, Verdict
 from regions.bounds.signs import Domain
 from regions.boxes import Boxes
-from regions.reading import Region, default_region, read_region
-from regions.refinement import Budget
+from parametric.statespace.sides import Region
+from regions.reading import read_region
+from regions.driver import Budget
 
 # Samples lie near the centre but off it and off the diagonals, where policies tend to tie.
 _SAMPLE_GRID = 64
@@ -47,16 +50,22 @@ class Optimality:
         query = expression.query if isinstance(expression, Threshold) else expression
         if not isinstance(query, Query):
             raise Error("a policy is optimal for a single query, such as Pmax=? [F ...]", expression.position)
-        given = None if region is None else read_region(region, model.parameters)
         self._atlas = Atlas(model, resolved, "function")
         self._query = query
         self.property_text = resolved.text
-        self.region = default_region(model, self._atlas.spaces, expression) if given is None else given
+        self.region = read_region(region, model.parameters)
+        self._is_default = region is None
         self.answers: list[Answer] = []
         self._numbers: dict[object, int] = {}
-        self._valid = Domain(self._atlas.constraints, model.functions, self.region)
         # Where each known piece holds, and the number of its answer: None if the value is undefined there.
         self._pieces: list[tuple[Domain, int | None]] = []
+
+    @cached_property
+    def _valid(self) -> Domain:
+        atlas = self._atlas
+        if self._is_default:
+            require_default_region(atlas.model, atlas.spaces, atlas.original.expression)
+        return Domain(atlas.constraints, atlas.functions, self.region)
 
     def judge(self, boxes: Boxes, budget: Budget) -> Judgement:
         """A box with a proved policy counts as safe, and both its bounds are the number of its answer."""

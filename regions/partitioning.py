@@ -1,5 +1,9 @@
 """Coverage maps: a region cut into boxes that are proved safe, unsafe or invalid, and a rest."""
 
+from parametric.calls import public
+from parametric.calls import check_cancelled
+from regions.driver import drive
+from regions.driver import Task
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -21,9 +25,13 @@ from regions.boxes import Box, Point
 from regions.checkpoints import DEFAULT_CHECKPOINT_SECONDS, Checkpoint
 from regions.distribution import distributed, round_size
 from regions.fingerprints import fingerprint
-from regions.reading import Region
-from regions.rebounding import read_property, rebound
-from regions.refinement import DEFAULT_SECONDS, Budget, Goal, Leaves, Refinement, Stop
+from parametric.statespace.sides import Region
+from regions.rebounding import rebound
+from regions.driver import Budget
+from regions.refinement import Goal
+from regions.refinement import Leaves
+from regions.refinement import Refinement
+from regions.driver import Stop
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -102,7 +110,7 @@ class Partition:
     def analysis(self) -> Analysis:
         if self._analysis is None:
             raise Error("this partition was loaded without its model; use Partition.load(path, model)")
-        return self._analysis
+        return self._analysis.explore()
 
     @property
     def coverage(self) -> float:
@@ -179,36 +187,35 @@ class Partition:
     def _refine(self, goal: Goal, budget: Budget, workers: Workers, path: FilePath | None, seconds: float) -> Self:
         self.logarithmic = tuple(self.parameters[axis] for axis in goal.logarithmic) or self.logarithmic
         progress = Progress("Partitioning", 100 * float(goal.coverage), "%")
-        with self._lock, distributed(self.analysis, workers), progress:
-            checkpoint = None if path is None else Checkpoint(path, seconds, self._record)
-            if checkpoint and (further := checkpoint.further()):
-                self._refinement, self.history = further.refinement, further.history
-                self.notes = further.notes | self.notes
-            try:
-                for _ in self.steps(goal, budget, workers):
-                    progress.update(100 * min(self.coverage, float(goal.coverage)))
-                    if checkpoint:
-                        checkpoint.save_if_due()
-            except KeyboardInterrupt:
-                self.stopped = Stop.INTERRUPTED
-            finally:
-                if checkpoint:
-                    checkpoint.save()
+        checkpoint = None if path is None else Checkpoint(path, seconds, self._record)
+        self.stopped = Stop.INTERRUPTED
+        try:
+            steps = self._steps(goal, budget, workers, checkpoint)
+            self.stopped = drive(steps, budget, progress, checkpoint.save_if_due if checkpoint else None)
+        finally:
+            if checkpoint:
+                checkpoint.save()
         return self
 
-    def steps(self, goal: Goal, budget: Budget, workers: Workers | None = None) -> Iterator[None]:
-        """Refinement as an iterator. After each batch the partition is complete, and may be read or saved."""
-        analysis, earlier = self.analysis, self.history[-1][0] if self.history else 0.0
-        self.stopped, workers = Stop.INTERRUPTED, workers or Workers()
-        while not isinstance(
-            step := self._refinement.step(analysis.judge, goal, budget, round_size(analysis, workers), analysis.guess),
-            Stop,
-        ):
-            self._refinement = step
-            self.history.append((earlier + budget.elapsed, float(step.coverage)))
-            yield
-        self.stopped = step
+    def _steps(self, goal: Goal, budget: Budget, workers: Workers, checkpoint: Checkpoint | None) -> Task:
+        with self._lock, distributed(analysis := self.analysis, workers):
+            if checkpoint and (further := checkpoint.open()):
+                self._refinement, self.history = further.refinement, further.history
+                self.notes = further.notes | self.notes
+            earlier = self.history[-1][0] if self.history else 0.0
+            while not self._refinement.meets(goal):
+                yield 100 * min(self.coverage, float(goal.coverage))
+                step = self._refinement.step(
+                    analysis.judge, goal, budget, round_size(analysis, workers), analysis.guess
+                )
+                if isinstance(step, Stop):
+                    return step
+                check_cancelled()
+                self._refinement = step
+                self.history.append((earlier + budget.elapsed, float(step.coverage)))
+        return Stop.DONE
 
+    @public
     def with_threshold(self, threshold: Number) -> "Partition":
         """A new partition of the same boxes for another bound, decided by their stored bounds where they suffice."""
         with self._lock:
@@ -243,29 +250,31 @@ class Partition:
 
     def _record(self) -> storage.Record:
         if self._analysis is not None and not self._fingerprint:
-            self._fingerprint = fingerprint(self._analysis)
+            self._fingerprint = fingerprint(self.analysis)
         state = self._refinement, self.stopped, list(self.history), self.notes
         return storage.Record(self.property_text, self._fingerprint, *state)
 
     def __reduce__(self) -> tuple[type["Partition"], tuple[storage.Record]]:
         return Partition, (self._record(),)
 
+    @public
     def save(self, path: FilePath) -> None:
         """Write versioned JSON, atomically."""
         storage.write_record(path, self._record())
 
     @staticmethod
+    @public
     def load(path: FilePath, model: Model | None = None, property: str | Property | None = None) -> "Partition":
         """Read what `save` wrote. Refining needs the model, and the property if its text alone is not enough."""
         record = storage.read_record(path)
         if model is None:
             return Partition(record)
-        property = property or read_property(model, record.property_text)
-        analysis = Analysis(model, property, record.refinement.undecided.boxes.region)
-        if fingerprint(analysis) != record.fingerprint:
+        analysis = Analysis(model, property or record.property_text, record.refinement.undecided.boxes.region)
+        if fingerprint(analysis.explore()) != record.fingerprint:
             raise Error(f"{path} was computed for another model, other constants or another property")
         return Partition(record, analysis)
 
+    @public
     def to_csv(self, path: FilePath) -> None:
         """Write a line for each box: its verdict, the exact ends of its sides, and the bounds on its value."""
         storage.write_csv(path, self.leaves)

@@ -1,5 +1,8 @@
 """Policy maps: a region cut into boxes on each of which one policy of an MDP is proved optimal."""
 
+from regions.driver import Task
+from parametric.calls import check_cancelled
+from regions.driver import drive
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,8 +21,12 @@ from parametric.statespace.points import read_point
 from regions.analysis import Verdict
 from regions.optimality import Optimality
 from regions.partitioning import BoxList, read_coverage
-from regions.reading import Region
-from regions.refinement import DEFAULT_SECONDS, Budget, Goal, Leaves, Refinement, Stop
+from parametric.statespace.sides import Region
+from regions.driver import Budget
+from regions.refinement import Goal
+from regions.refinement import Leaves
+from regions.refinement import Refinement
+from regions.driver import Stop
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,15 +105,20 @@ class Pieces:
         return self._refine(Goal(read_coverage(coverage)), Budget(time_limit, max_depth, max_boxes))
 
     def _refine(self, goal: Goal, budget: Budget) -> Self:
-        judge = partial(self._optimality.judge, budget=budget)
-        with self._lock, Progress("Mapping policies", 100 * float(goal.coverage), "%") as progress:
-            self.stopped = Stop.INTERRUPTED
-            with suppress(KeyboardInterrupt):
-                while not isinstance(step := self._refinement.step(judge, goal, budget, _BOXES_PER_BATCH), Stop):
-                    self._refinement = step
-                    progress.update(100 * float(min(step.coverage, goal.coverage)))
-                self.stopped = step
+        progress = Progress("Mapping policies", 100 * float(goal.coverage), "%")
+        self.stopped = drive(self._steps(goal, budget), budget, progress)
         return self
+
+    def _steps(self, goal: Goal, budget: Budget) -> Task:
+        judge = partial(self._optimality.judge, budget=budget)
+        with self._lock:
+            while not self._refinement.meets(goal):
+                yield 100 * float(min(self._refinement.coverage, goal.coverage))
+                if isinstance(step := self._refinement.step(judge, goal, budget, _BOXES_PER_BATCH), Stop):
+                    return step
+                check_cancelled()
+                self._refinement = step
+        return Stop.DONE
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw the policy map. Options: `fix`, `log`, `outlines`, `title` and `legend`."""

@@ -24,12 +24,14 @@ _MOST_SUGGESTED = 6
 _MOST_POWERS = 4
 
 
-def read_region(region: Region, parameters: Sequence[str]) -> Box:
-    return Box(read_sides(region, parameters))
+def read_region(region: Region | None, parameters: Sequence[str]) -> Box:
+    """The default is [0, 1] for each parameter."""
+    unit = dict.fromkeys(parameters, (Fraction(0), Fraction(1)))
+    return Box(unit if region is None else read_sides(region, parameters))
 
 
-def default_region(model: Model, spaces: Sequence[StateSpace], property: Expression) -> Box:
-    """[0, 1] for each parameter, if each is plainly a probability or has no bearing on the property."""
+def require_default_region(model: Model, spaces: Sequence[StateSpace], property: Expression) -> None:
+    """Refuse unless each parameter is plainly a probability or has no bearing on the property."""
     named = {node.name for node in walk(property) if isinstance(node, Parameter)}
     relevant = named | _occurring(model, [indices for space in spaces for indices in _functions_of(space)])
     others = _not_probabilities(model, spaces, [name for name in model.parameters if name in relevant])
@@ -44,7 +46,6 @@ def default_region(model: Model, spaces: Sequence[StateSpace], property: Express
             f"give a region, such as '{example}': "
             f"only plain probabilities have a default range, not {list_names(others)}"
         )
-    return Box(dict.fromkeys(model.parameters, (Fraction(0), Fraction(1))))
 
 
 def _functions_of(space: StateSpace) -> list[Ints]:

@@ -1,5 +1,7 @@
 """Splitting boxes until enough of a region is decided. How a box is judged is none of its business."""
 
+from regions.driver import Stop
+from regions.driver import Budget
 import math
 import numbers
 import time
@@ -19,10 +21,7 @@ from regions.boxes import SCALE, Box, Boxes, Selection
 
 Judge = Callable[[Boxes], Judgement]
 
-DEFAULT_SECONDS = 600.0
 _LANES = 16
-_FEW_PARAMETERS = 6
-_LEAST_BOXES = 64
 # The part of a split box that can be expected to be decided, give or take.
 _YIELD = 0.5
 # Boxes that are smaller by more than this wait until the largest have had their turn.
@@ -35,29 +34,6 @@ _ENOUGH_PROMISING = 128
 _PATIENCE = 1024
 _POOR_YIELD = 1 / 16
 _PROBED_POINTS = 64
-
-
-class Stop(StrEnum):
-    """Why a computation ended."""
-
-    DONE = "done"
-    TIME = "time"
-    DEPTH = "depth"
-    BOXES = "boxes"
-    INTERRUPTED = "interrupted"
-
-    @property
-    def reason(self) -> str | None:
-        """For an early end, the cause in words."""
-        return _REASONS.get(self)
-
-
-_REASONS = {
-    Stop.TIME: "the time limit was reached",
-    Stop.DEPTH: "the rest is at the depth limit, is too near the bound, or has no value",
-    Stop.BOXES: "the limit on boxes was reached",
-    Stop.INTERRUPTED: "interrupted",
-}
 
 
 @dataclass(frozen=True)
@@ -73,38 +49,6 @@ class Goal:
         (low, high), (start, end) = boxes.approximate(), Boxes.whole(boxes.region).approximate()
         shares[:, axes] = np.log(high[:, axes] / low[:, axes]) / np.log(end[:, axes] / start[:, axes])
         return shares
-
-
-class Budget:
-    """Limits on the seconds from now, on how often a box is halved, and on the number of boxes."""
-
-    def __init__(
-        self, time_limit: float | None, max_depth: int | None, max_boxes: int | None, share: float = 1
-    ) -> None:
-        """`max_boxes` is by default this `share` of `limits.boxes`."""
-        self.started = time.monotonic()
-        self.seconds = _read_limit("time_limit", time_limit, math.inf)
-        self.depth = _read_limit("max_depth", max_depth, math.inf)
-        self.boxes = _read_limit("max_boxes", max_boxes, share * limits.boxes)
-        self._is_given = max_boxes is not None
-
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self.started
-
-    def boxes_for(self, dimension: int) -> float:
-        """With more parameters a box costs more and covers less, so the default shrinks."""
-        if self._is_given or dimension <= _FEW_PARAMETERS:
-            return self.boxes
-        return min(self.boxes, max(limits.boxes * (_FEW_PARAMETERS / dimension) ** 3, _LEAST_BOXES))
-
-
-def _read_limit(name: str, value: object, default: float) -> float:
-    if value is None:
-        return default
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= 0:
-        raise Error(f"{name} must be a number that is not negative; got {value!r:.60}")
-    return float(value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,6 +128,10 @@ class Refinement:
             return result
         return replace(result, undecided=replace(result.undecided, scores=np.zeros_like(result.undecided.scores)))
 
+    def meets(self, goal: Goal) -> bool:
+        excess = goal.side_shares(self.undecided.boxes).prod(axis=1).sum() if goal.logarithmic else 0
+        return self.coverage >= goal.coverage and excess <= float(1 - goal.coverage)
+
     def _is_slow(self, later: "Refinement") -> bool:
         """Whether little was gained, asked once for each doubling of the work."""
         is_due = later.checks >= _PATIENCE and later.checks.bit_length() > self.checks.bit_length()
@@ -217,6 +165,8 @@ class Refinement:
         return rest._with(judge, np.empty(0, np.int64), promising) if len(promising) else rest
 
     def _split(self, judge: Judge, goal: Goal, budget: Budget, batch_size: int) -> "Refinement | Stop":
+        if self.meets(goal):
+            return Stop.DONE
         undecided, depths = self.undecided, self.undecided.boxes.depths()
         sizes, missing = np.ldexp(1.0, -depths), goal.coverage - self.coverage
         if goal.logarithmic:
@@ -226,10 +176,6 @@ class Refinement:
                 sizes, missing = shares.prod(axis=1), Fraction(excess)
                 stretch = shares * SCALE / np.maximum(undecided.boxes.widths, 1)
                 undecided = replace(undecided, scores=undecided.scores * stretch)
-        if missing <= 0:
-            return Stop.DONE
-        if budget.elapsed >= budget.seconds:
-            return Stop.TIME
         if not self.checks:
             return self._with(judge, np.arange(len(undecided)), undecided)
         can_split, spare = undecided.can_split(), float(1 - goal.coverage)

@@ -1,5 +1,7 @@
 """One verdict for a whole region, with the points that show it."""
 
+from regions.driver import drive
+from regions.driver import Task
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -20,10 +22,14 @@ from parametric.text import list_names
 from regions.analysis import Analysis, Verdict, require_condition
 from regions.bounds.sampling import corner_patterns
 from regions.boxes import Box, Boxes, Point
-from regions.reading import Region
+from parametric.statespace.sides import Region
 from regions.recheck.boxes import Rechecker, Refuted
 from regions.recheck.cells import Undecided
-from regions.refinement import DEFAULT_SECONDS, Budget, Goal, Leaves, Refinement, Stop
+from regions.driver import Budget
+from regions.refinement import Goal
+from regions.refinement import Leaves
+from regions.refinement import Refinement
+from regions.driver import Stop
 
 _PROBED_BOXES = 4
 _MOST_AXES_FOR_ALL_CORNERS = 3
@@ -88,41 +94,43 @@ class _Search:
         self.refinement = Refinement.start(analysis.region)
         self.witnesses: dict[Verdict, Point] = {}
         self._checked: set[tuple[Fraction, ...]] = set()
-        self._may_try_exactly = sum(len(space.rows.target) for space in analysis.spaces) <= _MOST_EXACT_EDGES
+        self._may_try_exactly = True
         self._random = np.random.default_rng(0)
 
-    def run(self, budget: Budget) -> Stop:
-        analysis = self.analysis
-        with Progress("Verifying", 100, "%") as progress:
-            for number in count(1):
-                step = self.refinement.step(analysis.judge, Goal(Fraction(1)), budget, analysis.batch_size)
-                if isinstance(step, Stop):
-                    if step is Stop.DEPTH:
-                        self._check_simplest_points()
-                        if math.isinf(budget.depth) and self._settle_exactly(budget):
-                            break
-                    return step
-                self.refinement = step
-                self._note(step.decided[-1].boxes, step.decided[-1].verdict)
-                if len(self.witnesses) < 2 and len(step.undecided):
-                    self._probe(self._some_undecided())
-                if len(self.witnesses) < 2 and number >= 4 and number.bit_count() == 1:
+    def steps(self, budget: Budget) -> Task:
+        analysis = self.analysis.explore()
+        for number in count(1):
+            if self.refinement.coverage == 1:
+                break
+            yield 100 * float(self.refinement.coverage)
+            step = self.refinement.step(analysis.judge, Goal(Fraction(1)), budget, analysis.batch_size)
+            if isinstance(step, Stop):
+                if step is Stop.DEPTH:
                     self._check_simplest_points()
-                is_tedious = step.checks >= _BOXES_BEFORE_EXACT and len(step.undecided)
-                if len(self.witnesses) > 1 or (is_tedious and self._settle_exactly(budget)):
-                    break
-                progress.update(100 * float(step.coverage))
+                    if math.isinf(budget.depth) and self._settle_exactly():
+                        break
+                return step
+            self._note(step.decided[-1].boxes, step.decided[-1].verdict)
+            self.refinement = step
+            if len(self.witnesses) < 2 and len(step.undecided):
+                self._probe(self._some_undecided())
+            if len(self.witnesses) < 2 and number >= 4 and number.bit_count() == 1:
+                self._check_simplest_points()
+            is_tedious = step.checks >= _BOXES_BEFORE_EXACT and len(step.undecided)
+            if len(self.witnesses) > 1 or (is_tedious and self._settle_exactly()):
+                break
         return Stop.DONE
 
-    def _settle_exactly(self, budget: Budget) -> bool:
+    def _settle_exactly(self) -> bool:
         """Lifting without rounding proves a bound that the value touches, even if its function is too large."""
-        if len(self.witnesses) != 1 or not self._may_try_exactly:
+        edges = sum(len(space.rows.target) for space in self.analysis.spaces)
+        if len(self.witnesses) != 1 or not self._may_try_exactly or edges > _MOST_EXACT_EDGES:
             return False
         self._may_try_exactly = False
         analysis, (verdict,) = self.analysis, self.witnesses
         try:
             rechecker = Rechecker(analysis.model, analysis.property, analysis.region)
-            rechecker.recheck(analysis.region, verdict, _MOST_EXACT_CELLS, budget)
+            rechecker.recheck(analysis.region, verdict, _MOST_EXACT_CELLS)
         except Refuted as refuted:
             if refuted.found not in list(Verdict):
                 return False
@@ -187,11 +195,8 @@ def verify(
     analysis = Analysis(model, property, region)
     require_condition(analysis.property)
     search = _Search(analysis)
-    try:
-        stopped = search.run(budget)
-    except KeyboardInterrupt:
-        stopped = Stop.INTERRUPTED
-    witnesses, coverage = search.witnesses, search.refinement.coverage
+    stopped = drive(search.steps(budget), budget, Progress("Verifying", 100, "%"))
+    witnesses, coverage = dict(search.witnesses), search.refinement.coverage
     if len(witnesses) > 1:
         verdict, stopped = Verdict.MIXED, Stop.DONE
     elif stopped is Stop.DONE or (witnesses and all(low == high for low, high in analysis.region.sides)):

@@ -1,5 +1,6 @@
 """The table of distinct functions that edges and rewards refer to by index."""
 
+from parametric.calls import check_cancelled
 import operator
 import threading
 from collections.abc import Callable, Sequence
@@ -67,6 +68,7 @@ class FunctionTable:
         return _map_distinct(self.constant, values)
 
     def _add(self, key: RationalFunction | tuple[int, int], entry: RationalFunction | fmpq) -> int:
+        check_cancelled()
         with self._lock:
             # The entry comes first, since other threads look indices up without the lock.
             self._entries.append(entry)

@@ -1,5 +1,6 @@
 """`check`: a property at one parameter point or at a batch of them."""
 
+from parametric.calls import public
 import numbers
 from collections.abc import Iterable
 from dataclasses import replace
@@ -36,6 +37,7 @@ class _Table(NamedTuple):
     upper: NDArray[Any]
 
 
+@public
 def check(
     model: Model,
     property: str | Property,
@@ -69,6 +71,7 @@ def check(
         table = job.table(expression, all_states)
     value, *bounds = job.in_initial_states(expression, table, all_states)
 
+    @public
     def find_bounds() -> tuple[Any, Any]:
         if isinstance(expression, Threshold):
             return job.in_initial_states(expression.query, job.table(expression.query, False), False)[1:]
@@ -158,6 +161,7 @@ class _Job:
         value, lower, upper = (rows.reshape(len(rows), *self._shape or ()) for rows in table)
         return StateResults(self._evaluator.space(True), value, Intervals(lower, upper))
 
+    @public
     def policy(self, expression: Expression) -> Policy | StepwisePolicy | None:
         model = self._evaluator.model
         if model.kind is not Kind.MDP:

@@ -1,5 +1,6 @@
 """Optimal play under a step bound, where the best choice depends on how many steps are left."""
 
+from parametric.calls import public
 import math
 import numbers
 from collections.abc import Callable, Sequence
@@ -44,6 +45,7 @@ class StepwisePolicy:
         self.model, self.steps = model, steps
         self._query, self._point, self._values = query, [to_fmpq(number) for number in point], values
 
+    @public
     def with_steps_left(self, steps: int) -> Policy:
         if not isinstance(steps, numbers.Integral) or not 1 <= steps <= self.steps:
             raise Error(f"the steps left must be a whole number from 1 to {self.steps}, not {steps!r:.60}")

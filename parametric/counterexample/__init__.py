@@ -1,6 +1,7 @@
 """Why a property fails at a point. This module imports nothing heavy, as `parametric` imports it at once."""
 
 from collections.abc import Callable, Mapping
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def counterexample(
     kind: str = "subsystem",
     *,
     max_paths: int | None = None,
-    time_limit: float | None = TIME_LIMIT,
+    time_limit: float | EllipsisType | None = ...,
     search: str | None = None,
     heuristic: str | Callable[[dict[str, int | bool]], float] | None = None,
     max_states: int = MAX_STATES,
@@ -32,8 +33,9 @@ def counterexample(
     smallest set of commands, and "paths" the most probable paths. Each is proved before it is returned. A property
     that holds raises `PropertyHolds`.
 
-    `max_paths` (10,000, or 100 under a time bound) ends "paths"; after `time_limit` seconds "minimal" and "commands"
-    give the best found. For a time bound on a CTMC, "paths" explores on the fly, up to `max_states`, by the `search`
+    `max_paths` (10,000, or 100 under a time bound) ends "paths"; after `time_limit` seconds (60) "minimal" and
+    "commands" give the best found. Other kinds have no time limit unless one is given, and then raise `LimitError`.
+    For a time bound on a CTMC, "paths" explores on the fly, up to `max_states`, by the `search`
     "dijkstra", "greedy" or "zstar". The last two need a `heuristic`: an expression, or a function of a state's
     variable values, that estimates the probability of the best run from there.
     """

@@ -27,6 +27,7 @@ from parametric.language.syntax import Kind
 from parametric.statespace.model import Model
 from parametric.text import counted
 
+Found = TypeVar("Found", bound=Subsystem)
 _ROUNDING = Fraction(1, 2**100)  # Covers irrational weights, which have 200 bits, along any path.
 
 
@@ -124,27 +125,43 @@ def subsystem(claim: Claim) -> Subsystem:
     return _certified("subsystem", violation, initial, violation.edges_within(find_subsystem(violation, initial)))
 
 
-def minimal(claim: Claim, seconds: float) -> Subsystem:
-    from parametric.counterexample.minimal import fewest_states
-
+def minimal(claim: Claim, seconds: float) -> Iterator[Subsystem]:
+    """A first guess, in case the search is cut short, and then the best."""
     if claim.timed:
         raise UnsupportedError("a minimal subsystem for a time bound is not supported; use kind='subsystem'")
     deadline, violation = time.monotonic() + seconds, Violation(claim)
-    best = fewest_states(violation, deadline)
-    found = _certified("minimal", violation, best.initial, violation.edges_within(best.members))
-    least = best.least if best.least <= found.size else 1  # A bound that a proved subsystem beats is worthless.
-    return replace(found, least=least, note=_optimality(found.size, least, "state", deadline))
+
+    def certified(best: Smallest, ended: float) -> Subsystem:
+        found = _certified("minimal", violation, best.initial, violation.edges_within(best.members))
+        least = best.least if best.least <= found.size else 1  # A bound that a proved subsystem beats is worthless.
+        return replace(found, least=least, note=_optimality(found.size, least, "state", ended))
+
+    first = int(violation.initial[0])
+    guess = Smallest(find_subsystem(violation, first), first, 1)
+    yield from _guess_then_best(certified, guess, partial(fewest_states, violation, guess), deadline)
 
 
-def commands(claim: Claim, seconds: float) -> CommandSet:
-    from parametric.counterexample.commands import edges_of_commands, fewest_commands
-
+def commands(claim: Claim, seconds: float) -> Iterator[CommandSet]:
     deadline, violation = time.monotonic() + seconds, Violation(claim, origins=True)
-    best = fewest_commands(violation, deadline)
-    found = _certified("commands", violation, best.initial, edges_of_commands(violation, best.members))
-    listed = [SourceCommand.of(claim.model.definition.program.commands[index]) for index in indices_of(best.members)]
-    note = _optimality(best.size, best.least, "command", deadline)
-    return CommandSet(**{**vars(found), "least": best.least, "note": note}, commands=listed)
+    listed = claim.model.definition.program.commands
+
+    def certified(best: Smallest, ended: float) -> CommandSet:
+        found = _certified("commands", violation, best.initial, edges_of_commands(violation, best.members))
+        fields = {**vars(found), "least": best.least, "note": _optimality(best.size, best.least, "command", ended)}
+        return CommandSet(**fields, commands=[SourceCommand.of(listed[index]) for index in indices_of(best.members)])
+
+    guess = Smallest(mask_of(violation.origins.command, len(listed)), int(violation.initial[0]), 0)
+    yield from _guess_then_best(certified, guess, partial(fewest_commands, violation), deadline)
+
+
+def _guess_then_best(
+    certified: Callable[[Smallest, float], Found], guess: Smallest, search: Callable[[float], Smallest], deadline: float
+) -> Iterator[Found]:
+    """The search ends early enough for its result to be checked."""
+    started = time.monotonic()
+    yield certified(guess, started)
+    deadline -= time.monotonic() - started
+    yield certified(search(deadline), deadline)
 
 
 def _optimality(size: int, least: int, noun: str, deadline: float) -> str:

@@ -30,7 +30,7 @@ def add_explain(program: commands.Program) -> None:
     add("--dot", action="store_true", help="print the graph in DOT instead of text")
     add("--output", action="append", default=[], metavar="FILE", help="also write a .dot, .json, .png, .svg or .pdf")
     add("--max-paths", type=int, metavar="N", help="the most paths (default: 10000, or 100 under a time bound)")
-    add("--time-limit", type=float, default=TIME_LIMIT, metavar="SECONDS", help="for a minimum (default: %(default)s)")
+    add("--time-limit", type=float, default=..., metavar="SECONDS", help=f"default: {TIME_LIMIT:g} for a minimum")
     add("--search", choices=SEARCHES, help="for paths under a time bound (default: zstar if there is a heuristic)")
     add("--heuristic", metavar="EXPRESSION", help="an estimate of the probability of the best run from a state")
     add("--max-states", type=int, default=MAX_STATES, metavar="N", help="for that search (default: %(default)s)")

@@ -32,9 +32,8 @@ class Smallest(NamedTuple):
         return int(np.count_nonzero(self.members))
 
 
-def fewest_states(violation: Violation, deadline: float) -> Smallest:
-    first = int(violation.initial[0])
-    best, bounds = Smallest(find_subsystem(violation, first), first, 1), []
+def fewest_states(violation: Violation, best: Smallest, deadline: float) -> Smallest:
+    bounds = []
     for initial in violation.initial.tolist():
         if best.size == 1 or time.monotonic() > deadline:
             bounds.append(1)

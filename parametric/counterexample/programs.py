@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import coo_array, csr_array, eye_array, vstack
 
 from parametric.arrays import Floats, Mask
@@ -58,6 +57,8 @@ class Program:
 
     def solve(self, below: int, deadline: float) -> Answer:
         """Only solutions that weigh less than `below` are of interest."""
+        from scipy.optimize import Bounds, LinearConstraint, milp  # It takes longer than most other counterexamples.
+
         seconds, width = deadline - time.monotonic(), len(self._integral)
         if seconds <= 0:
             return Answer(None, 0)
@@ -69,23 +70,10 @@ class Program:
         # Presolve gains little here, and has cut off the optimum of a barely feasible program.
         options: Any = {"time_limit": seconds, "mip_rel_gap": 0.0, "presolve": False}
         solve = partial(milp, objective, integrality=np.array(self._integral), bounds=Bounds(0, 1), constraints=rows)
-        found = _interruptibly(partial(solve, options=options))
+        # scipy cannot stop HiGHS. After Ctrl-C it goes on to its time limit, though nobody waits for it.
+        found = solve(options=options)
         if found.status == _INFEASIBLE:
             return Answer(None, below)
         bound = found.mip_dual_bound if found.status in (_OPTIMAL, _OUT_OF_TIME) else None
         least = math.ceil(bound - _ROUNDING) if bound is not None and math.isfinite(bound) else 0
         return Answer(None if found.x is None else found.x[: len(self.items)] > 0.5, min(least, below))
-
-
-def _interruptibly(work: Callable[[], Any]) -> Any:
-    """scipy cannot stop HiGHS. After Ctrl-C it goes on to its time limit, in a thread that nobody waits for."""
-    future: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future.result()

@@ -29,13 +29,28 @@ def explain(
         raise Error(f"counterexample needs a model from parametric.load or parametric.parse, not {model!r:.60}")
     _require_one_of("kind", kind, KINDS)
     _require_limits(options)
-    *others, last = read_claims(model, model.resolve(property), read_point(model.parameters, at))
-    for claim in others:
-        try:
-            return _refute(claim, kind, **options)
-        except PropertyHolds:
-            continue
-    return _refute(last, kind, **options)
+    claims, clock = read_claims(model, model.resolve(property), read_point(model.parameters, at)), Clock()
+    given, proved = options.pop("time_limit"), list[Counterexample]()
+    if given is ...:
+        given = TIME_LIMIT if kind in ("minimal", "commands") else None
+    seconds = math.inf if given is None else float(given)
+
+    def search() -> None:
+        for claim in claims:
+            try:
+                for found in _refute(claim, kind, seconds - clock.elapsed, **options):
+                    proved.append(found)
+                return
+            except PropertyHolds:
+                if claim is claims[-1]:
+                    raise
+
+    try:
+        interruptibly(search, seconds + 2 * GRACE_SECONDS, clock)
+    except (OutOfTime, KeyboardInterrupt):
+        if not proved:
+            raise
+    return proved[-1]
 
 
 def _require_one_of(what: str, name: object, known: tuple[str, ...]) -> None:
@@ -49,19 +64,20 @@ def _require_limits(options: dict[str, Any]) -> None:
         if (value, name) != (None, "max_paths") and not (isinstance(value, numbers.Integral) and int(value) > 0):
             raise Error(f"{name} must be a positive whole number, not {value!r:.60}")
     seconds = options["time_limit"]
-    if seconds is not None and not (isinstance(seconds, numbers.Real) and float(seconds) >= 0):
+    if seconds not in (None, ...) and not (isinstance(seconds, numbers.Real) and float(seconds) >= 0):
         raise Error(f"time_limit must be a number of seconds or None, not {seconds!r:.60}")
 
 
 def _refute(
     claim: Claim,
     kind: str,
+    seconds: float,
     max_paths: int | None,
-    time_limit: float | None,
     search: str | None,
     heuristic: str | Heuristic | None,
     max_states: int,
-) -> Counterexample:
+) -> Iterable[Counterexample]:
+    """Ever better ones, each of them proved."""
     if kind == "paths" and claim.timed:
         search = search or ("dijkstra" if heuristic is None else "zstar")
         _require_one_of("search", search, SEARCHES)
@@ -69,14 +85,13 @@ def _refute(
             raise Error(f"the search '{search}' {'needs a' if heuristic is None else 'takes no'} heuristic")
         estimate = None if heuristic is None else _read_heuristic(claim, heuristic)
         options = Options(estimate, search == "greedy", int(max_paths or _TIMED_PATHS), int(max_states))
-        return assemble.timed_paths(claim, options)
+        return [assemble.timed_paths(claim, options)]
     if search is not None or heuristic is not None:
         raise Error("search and heuristic are for kind='paths' and a time bound on a CTMC, as in P<=0.1 [F<=5 ...]")
     if kind == "paths":
-        return assemble.paths(claim, int(max_paths or _PATHS))
+        return [assemble.paths(claim, int(max_paths or _PATHS))]
     if kind == "subsystem":
-        return assemble.subsystem(claim)
-    seconds = math.inf if time_limit is None else float(time_limit)
+        return [assemble.subsystem(claim)]
     return assemble.minimal(claim, seconds) if kind == "minimal" else assemble.commands(claim, seconds)
 
 

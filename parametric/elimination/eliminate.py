@@ -1,5 +1,6 @@
 """State elimination, in any arithmetic."""
 
+from parametric.calls import check_cancelled
 import heapq
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import pairwise
@@ -64,6 +65,7 @@ class _Quotients(dict[int, Number]):
 
 def add_multiple(row: Row[Number], factor: Number, other: Row[Number]) -> None:
     for key, value in other.items():
+        check_cancelled()
         row[key] = row[key] + factor * value if key in row else factor * value
 
 

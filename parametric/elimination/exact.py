@@ -1,5 +1,6 @@
 """Exact values and optimal policies at one point."""
 
+from parametric.calls import check_cancelled
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -57,6 +58,7 @@ class Lookahead(Generic[Number]):
         return range(self.choice_start[state], self.choice_start[state + 1])
 
     def __call__(self, choice: int, values: Sequence[Number] | Mapping[int, Number]) -> Number:
+        check_cancelled()
         total = self.arithmetic[self.reward[choice]]
         for edge in range(self.edge_start[choice], self.edge_start[choice + 1]):
             total = total + self.arithmetic[self.weight[edge]] * values[self.target[edge]]

@@ -4,6 +4,7 @@ For any vector h, no policy and no point gains more per unit of duration than th
 (reward + expected h - h) / duration. So h may come from any method, and only the ratios are rounded outwards.
 """
 
+from parametric.calls import check_cancelled
 from collections.abc import Iterator
 
 import numpy as np
@@ -50,7 +51,7 @@ class _Gains:
     def tighten(self, precision: float) -> Floats:
         """Use the present values as h. Returns by how much each lane misses the precision; at most 0 if it does not."""
         game = self._game
-        game.check_cancelled()
+        check_cancelled()
         self.nature_moved = game.let_nature_move()
         _ratios(
             game.layout.graph, self._numbers, game.maximize, as_lanes(game.values), self.begin, as_lanes(self._ratios)

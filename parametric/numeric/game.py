@@ -1,5 +1,6 @@
 """One problem with the numbers of a few cases loaded into its lanes."""
 
+from parametric.calls import check_cancelled
 from functools import cached_property
 from threading import Event
 
@@ -16,10 +17,6 @@ from parametric.numeric.sweeps import HUGE, UNDERFLOW, Numbers, sweep
 
 # Edge visits between two returns to Python, where a run can be cancelled.
 WORK_PER_CALL = 20_000_000
-
-
-class CancelledError(Exception):
-    """Ends a worker whose result nobody waits for."""
 
 
 class Vertices:
@@ -56,7 +53,6 @@ class Game:
         self.opposite: Floats | None = None  # Bounds for the other sign, if the last run found those too.
         self.sign = 1.0
         self.biases: dict[int, Floats] = {}  # The last found for sign 1, by a component's first state.
-        self.cancelled = Event()
 
     @cached_property
     def notes(self) -> Floats:
@@ -108,7 +104,7 @@ class Game:
         return self.numbers(radii, constants)
 
     def sweep(self, numbers: Numbers, begin: int, end: int, times: int) -> None:
-        self.check_cancelled()
+        check_cancelled()
         values = as_lanes(self.values)
         sweep(self.layout.graph, numbers, self.maximize, values, values, begin, end, times)
 
@@ -128,10 +124,6 @@ class Game:
         if fresh:
             forget_strategies(notes, status, begin, end)
         improve(self.layout.graph, self.numbers(), self.maximize, as_lanes(self.values), notes, status, begin, end)
-
-    def check_cancelled(self) -> None:
-        if self.cancelled.is_set():
-            raise CancelledError
 
 
 @kernel

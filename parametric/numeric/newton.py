@@ -3,6 +3,7 @@
 The search proves nothing. A candidate is checked with the same rounded operator as any other.
 """
 
+from parametric.calls import check_cancelled
 import numpy as np
 
 from parametric.arrays import Floats, Ints, owners
@@ -70,7 +71,7 @@ class _Block:
         return correction is not None
 
     def _count_iteration(self) -> None:
-        self._game.check_cancelled()
+        check_cancelled()
         self._iterations_left -= 1
 
 

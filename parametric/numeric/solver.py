@@ -1,5 +1,7 @@
 """Proven bounds on a problem's values over many points or boxes, in vector lanes and on all cores."""
 
+from parametric.calls import in_background
+from parametric.calls import check_cancelled
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
@@ -190,7 +192,6 @@ class Solver:
         vertices = [stage.vertices(cases) for stage in self._stages]
         width = 1 if count == 1 or isinstance(self.problem, IntervalProblem) else WIDE
         firsts = iter(range(0, count, width))
-        cancelled = Event()
 
         def work() -> None:
             try:
@@ -198,22 +199,16 @@ class Solver:
             except IndexError:
                 games = [stage.new_game(width) for stage in self._stages]
             for game in games:
-                game.cancelled, game.scale = cancelled, scale
+                game.scale = scale
             with np.errstate(all="ignore"):
                 for first in firsts:
+                    check_cancelled()
                     lanes = np.minimum(np.arange(first, first + width, dtype=np.int32), count - 1)
                     solve(_Batch(self._stages, games, vertices, lanes), slice(first, min(first + width, count)))
             self._spare_games[width].append(games)
 
         threads = min(limits.threads, -(-count // width)) if self.work > _WORK_PER_THREAD else 1
-        if threads <= 1 and self.work < WORK_PER_CALL:
-            work()
-            return
-        # The calling thread only waits, so it sees Ctrl-C at once.
-        pool = ThreadPoolExecutor(threads)
-        try:
-            for worker in [pool.submit(work) for _ in range(threads)]:
-                worker.result()
-        finally:
-            cancelled.set()
-            pool.shutdown(wait=False)
+        others = [in_background(work) for _ in range(threads - 1)]
+        work()
+        for other in others:
+            other.result()

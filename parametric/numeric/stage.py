@@ -1,5 +1,6 @@
 """Picks the method for each part of one problem: a sweep, elimination, or iteration."""
 
+from parametric.calls import check_cancelled
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import islice, pairwise
@@ -111,7 +112,7 @@ class Stage:
         batch = max(1, WORK_PER_CALL // (len(self.layout.rows.target) + 1))
         with Progress("Steps", steps, "steps") as progress:
             for done in range(0, steps, batch):
-                game.check_cancelled()
+                check_cancelled()
                 times = min(batch, steps - done)
                 game.step(source, result, times)
                 if times % 2:
@@ -122,7 +123,7 @@ class Stage:
         game.values[:] = source
 
     def _eliminate(self, game: Game, schedule: _Schedule, first: int, last: int, precision: float) -> None:
-        game.check_cancelled()
+        check_cancelled()
         start = self.layout.components.start[first : last + 1]
         factors = aligned_zeros(len(schedule.steps[-1]), game.width)
         if self.problem.duration is not None:

@@ -4,6 +4,7 @@ One rate serves every vertex of every lane, and the parameter player chooses ane
 are not rounded outwards. Each is monotone and off by at most a known share, so the error is bounded afterwards.
 """
 
+from parametric.calls import check_cancelled
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -101,7 +102,7 @@ class _Run:
     def advance(self, steps: int, asked: Ints) -> Floats:
         """Take steps, and return the values at the asked states before each of them."""
         game = self._game
-        game.check_cancelled()
+        check_cancelled()
         trace = aligned_zeros(steps * len(asked), game.width)
         self._chain.step(self.current, self.previous, steps, asked, trace, self._floor)
         if steps % 2:

@@ -1,5 +1,6 @@
 """Whether a probability is 0, 1 or in between, from the graph of its problem alone."""
 
+from parametric.calls import check_cancelled
 from fractions import Fraction
 
 import numpy as np
@@ -66,6 +67,7 @@ def _differs_after(graph: Graph, differs: Mask, steps: int, every: bool) -> Mask
     """Step backwards. Once a set comes back (Brent's method), whole periods are skipped."""
     earlier, earlier_step, step = differs, 0, 0
     while step < steps:
+        check_cancelled()
         choices = graph.choices_with(differs[graph.rows.target])
         moving = ~graph.states_with(~choices) if every else graph.states_with(choices)
         differs, step = np.where(graph.absorbing, differs, moving), step + 1

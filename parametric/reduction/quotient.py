@@ -1,5 +1,6 @@
 """Bisimulation quotients as models in their own right."""
 
+from parametric.calls import public
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -35,6 +36,7 @@ class Quotient(NamedTuple):
     block: Ints  # For each state of the original model, its state in the quotient.
 
 
+@public
 def bisimulation(model: Model, property: str | ast.Property | None = None, kind: str = "strong") -> Quotient:
     """Merge the states that `property` cannot tell apart, or else those that no label or reward can.
 

@@ -55,8 +55,15 @@ def signs_near(functions: FunctionTable, fixed: Slice, point: Point | None) -> S
     return sign
 
 
-def typical_point(functions: FunctionTable, constraints: Sequence[Constraint], fixed: Slice) -> Point | None:
-    """A valid point of the slice that lies on no border, if one is found among some guesses."""
+def typical_point(
+    functions: FunctionTable,
+    constraints: Sequence[Constraint],
+    fixed: Slice,
+    sides: Sequence[tuple[Fraction, Fraction]] = (),
+) -> Point | None:
+    """A valid point of the slice that lies on no border, if one is found among some guesses. `sides` confine it."""
+    box, draw = [(to_fmpq(low), to_fmpq(high)) for low, high in sides], random.Random(0).randrange
+    inside = ([low + (high - low) * fmpq(draw(1009), 1009) for low, high in box] for _ in range(_RANDOM_TRIES))
     equations = _linear_equations(functions, constraints, fixed)
 
     def admits(constraint: Constraint, point: Point) -> bool:
@@ -67,13 +74,14 @@ def typical_point(functions: FunctionTable, constraints: Sequence[Constraint], f
             return False
         return constraint.admits(value) and (bool(value) or constraint.relation == "=" or vanishes(function, fixed))
 
-    for guess in _guesses(len(functions.parameters)):
+    for guess in inside if box else _guesses(len(functions.parameters)):
         values = [fixed.get(place, value) for place, value in enumerate(guess)]
         for place, row in equations.items():
             values[place] -= sum(
                 (factor * value for factor, value in zip(row, [*values, fmpq(1)], strict=True)), fmpq()
             )
-        if all(admits(constraint, tuple(values)) for constraint in constraints):
+        is_inside = all(low <= value <= high for value, (low, high) in zip(values, box, strict=False))
+        if is_inside and all(admits(constraint, tuple(values)) for constraint in constraints):
             return tuple(values)
     return None
 

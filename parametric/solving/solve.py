@@ -1,5 +1,6 @@
 """`solve`: a property as a function of the parameters."""
 
+from parametric.calls import public
 from typing import Literal
 
 from parametric.checking.policy import Policy
@@ -12,6 +13,7 @@ from parametric.solving.solution import Solution
 from parametric.statespace.model import Model
 
 
+@public
 def solve(
     model: Model,
     property: str | Property,

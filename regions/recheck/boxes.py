@@ -1,5 +1,6 @@
 """Rechecking one box: bisect it until every part is proved, a point contradicts it, or the allowance is spent."""
 
+from parametric.calls import check_cancelled
 import itertools
 from collections import deque
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from regions.bounds.queries import Queries
 from regions.boxes import Box, Point
 from regions.recheck.cells import Cell, Factorisations, Sides, Undecided
 from regions.recheck.claims import Claims
-from regions.refinement import Budget
+from regions.driver import Budget
 
 _MOST_CORNERS = 64
 # After this many cells of one box have failed, its corners are tried, and so are the slow methods.
@@ -39,7 +40,7 @@ class Rechecker:
         self._claim = Claims(model, property, len(spaces[0].initial)).of_property()
         self._factorisations = Factorisations()
 
-    def recheck(self, box: Box, verdict: Verdict, most_cells: float, budget: Budget) -> None:
+    def recheck(self, box: Box, verdict: Verdict, most_cells: float) -> None:
         """Return if the verdict is proved on the whole closed box, and otherwise raise Refuted or Undecided."""
         whole = tuple((to_fmpq(low), to_fmpq(high)) for low, high in box.sides)
         pending, seen, failures = deque([whole]), {whole}, 0
@@ -60,8 +61,7 @@ class Rechecker:
                     raise Undecided(str(failure).splitlines()[0]) from None
             pending.extend(part for part in parts if part not in seen)
             seen.update(parts)
-            if pending and budget.elapsed >= budget.seconds:
-                raise Undecided("the time limit was reached")
+            check_cancelled()
             if len(seen) > 2 * most_cells + 2:
                 raise Undecided("the graph changes on too many faces of the box")
 

@@ -15,13 +15,14 @@ from parametric.arrays import Floats, Longs, Mask, distinct_rows
 from parametric.workers import Workers
 from regions.bounds.thresholds import relative
 from regions.boxes import SCALE, Boxes, Selection
-from regions.refinement import Budget, Stop
+from regions.driver import Budget
+from regions.driver import Stop
 from regions.search.descent import Compressed, Cost, Terrain, descend, nearby_points, place_of
 from regions.search.gradients import Gradients
 from regions.search.objective import Objective
 from regions.search.trends import Trends
 
-# Bounds that allow for underflow come no nearer to each other than this.
+# Bounds that allow for underflow come no nearer to each other than this, so there the search gives up.
 _UNDERFLOW = 1e-240
 _LANES = 16
 _MOST_NUMBERS_PER_BATCH = 2**15
@@ -76,7 +77,7 @@ class Search:
         self._cutoff = cutoff
         self._objective, self._workers = objective, workers
         self._analysis = analysis = objective.analysis
-        self._precision, self._absolute = precision, max(absolute, _UNDERFLOW)
+        self._precision, self._absolute, self._wanted = precision, max(absolute, _UNDERFLOW), absolute
         self._solver_precision = min(max(precision / 16, 1e-13), 1e-4)
         self._terrain = Terrain(analysis)
         self._cost = Cost(objective, self._terrain)
@@ -103,6 +104,13 @@ class Search:
         return min(float(self.open.floor.min(initial=math.inf)), self._settled, self.ceiling)
 
     @property
+    def is_precise(self) -> bool:
+        """Whether the bracket is as narrow as was asked."""
+        floor, ceiling = self.floor, self.ceiling
+        allowed = max(self._precision * min(abs(floor), abs(ceiling)), self._wanted)
+        return floor >= ceiling or (math.isfinite(ceiling - floor) and ceiling - floor <= allowed)
+
+    @property
     def is_empty(self) -> bool:
         """Whether every box has turned out to be invalid."""
         return not len(self.open) and not self._has_stuck_boxes
@@ -126,7 +134,7 @@ class Search:
             self.open = self._examine(self.open)
         self._rounds += 1
         if self._rounds.bit_count() == 1:
-            self._polish(budget)
+            self._polish()
         nodes = self.open
         matters, splits = self._matters(nodes.floor), nodes.can_split()
         self._has_stuck_boxes |= not splits.all()
@@ -135,11 +143,11 @@ class Search:
         nodes = self.open = nodes[matters & splits]
         is_stuck = self._stuck < math.inf and bool(self._matters(np.array([self._stuck]))[0])
         if not len(nodes) or (is_stuck and self._is_close(nodes.floor, self._stuck).all()):
-            self._polish(budget)
+            self._polish()
             return Stop.DEPTH if self.incumbent is None or self._matters(np.array([self.floor]))[0] else Stop.DONE
         room = budget.boxes - self.checks
-        if budget.elapsed >= budget.seconds or room < 2 or len(nodes) * nodes.scores.shape[1] > _MOST_OPEN_SIDES:
-            return Stop.TIME if budget.elapsed >= budget.seconds else Stop.BOXES
+        if room < 2 or len(nodes) * nodes.scores.shape[1] > _MOST_OPEN_SIDES:
+            return Stop.BOXES
         self._branch(nodes, room)
         return None
 
@@ -224,12 +232,12 @@ class Search:
             if not undefined[best] and (self.incumbent is None or costs[best] < self.incumbent.cost):
                 self.incumbent = Incumbent(points[best : best + 1], float(costs[best]))
 
-    def _polish(self, budget: Budget) -> None:
+    def _polish(self) -> None:
         """Search locally from an incumbent that is new."""
         known, terrain = self.incumbent, self._terrain
         if (known is self._polished and self._rounds > 1) or not terrain.width.any():
             return
         if self._matters(np.array([self.floor]))[0]:
             start = place_of(terrain.whole.centres() if known is None else known.point, 0)
-            self._offer(nearby_points(terrain, descend(Compressed(self._cost), terrain, start, budget)))
+            self._offer(nearby_points(terrain, descend(Compressed(self._cost), terrain, start)))
             self._polished = self.incumbent

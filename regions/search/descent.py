@@ -1,5 +1,6 @@
 """Local search for points of low cost. It only proposes points; whoever uses one proves its value."""
 
+from parametric.calls import check_cancelled
 import math
 from collections.abc import Callable
 
@@ -9,7 +10,7 @@ from parametric.arrays import Floats
 from regions.analysis import Analysis
 from regions.bounds.bernstein import NEGATIVE, POSITIVE, ZERO
 from regions.boxes import SCALE, Boxes
-from regions.refinement import Budget
+from regions.driver import Budget
 from regions.search.adjoint import Adjoint, FloatFunctions
 from regions.search.objective import Objective
 from regions.search.slopes import plain_equations
@@ -120,14 +121,13 @@ class _Finished(Exception):
 
 
 @np.errstate(all="ignore")
-def descend(loss: Loss, terrain: Terrain, start: Floats, budget: Budget, goal: float = -math.inf) -> Floats:
+def descend(loss: Loss, terrain: Terrain, start: Floats, goal: float = -math.inf) -> Floats:
     """The best place that L-BFGS-B meets on its way from `start`. It stops at a loss of `goal` or less."""
     best, least = np.clip(start, _MARGIN, 1 - _MARGIN), math.inf
 
     def evaluate(place: Floats) -> tuple[float, Floats]:
         nonlocal best, least
-        if budget.elapsed >= budget.seconds:
-            raise _Finished
+        check_cancelled()
         value, gradient = loss(place)
         admitted = not terrain.is_constrained or terrain.admits(place)
         if admitted and value < least:

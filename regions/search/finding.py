@@ -1,5 +1,9 @@
 """One point of a region at which a property holds, or the proof that there is none."""
 
+from parametric.solving.domain import typical_point
+from parametric.statespace.points import violated
+from regions.driver import drive
+from regions.driver import Task
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -17,8 +21,11 @@ from parametric.workers import Workers
 from regions.analysis import Analysis, Judgement, Verdict, require_condition
 from regions.bounds.thresholds import relative
 from regions.boxes import Box, Boxes, Point
-from regions.reading import Region
-from regions.refinement import Budget, Goal, Refinement, Stop
+from parametric.statespace.sides import Region
+from regions.driver import Budget
+from regions.refinement import Goal
+from regions.refinement import Refinement
+from regions.driver import Stop
 from regions.search.branching import Search
 from regions.search.descent import Terrain, descend, nearby_points
 from regions.search.narrowing import narrowed
@@ -26,7 +33,7 @@ from regions.search.optimization import describe_point
 from regions.search.shortfall import Comparison, shortfall_of
 from regions.verification import simplest_between
 
-DEFAULT_SECONDS = 60.0
+_SECONDS = 60.0
 # How far a point may move, as a share of each side, to become a simpler fraction.
 _ROUNDINGS = (Fraction(1, 2**7), Fraction(1, 2**14), Fraction(1, 2**23))
 # Descent aims this far beyond the bound, as its values are not proved.
@@ -83,12 +90,12 @@ class _Hunt:
         self.checks = 0
         self.stopped = Stop.DONE
 
-    def candidates(self, progress: Progress) -> Iterator[Point]:
-        """Ends with `stopped` still DONE only if no other point can satisfy the property."""
+    def candidates(self) -> Iterator[Point | None]:
+        """Ends with `stopped` still DONE only if no other point can satisfy the property. None marks a pause."""
         dimension, refining = len(self._analysis.region), True
         checks_per_descent = _CHECKS_PER_DESCENT * min(1, _FEW_PARAMETERS / max(dimension, 1))
-        while self._budget.elapsed < self._budget.seconds:
-            progress.update(self.checks)
+        while True:
+            yield None
             search = self._search
             if self._shortfall is not None and self.checks >= checks_per_descent * self._descents**2:
                 yield from self._descend()
@@ -109,14 +116,13 @@ class _Hunt:
                     self.stopped, refining = stop, False
             else:
                 return
-        self.stopped = Stop.TIME
 
     def _descend(self) -> Iterator[Point]:
         terrain, count = self._terrain, len(self._analysis.region)
         start: Floats = self._random.random(count) if self._descents else np.full(count, 0.5)
         self._descents += 1
         if self._shortfall is not None and terrain.width.any():
-            points = nearby_points(terrain, descend(self._shortfall, terrain, start, self._budget, -_CLEARANCE))
+            points = nearby_points(terrain, descend(self._shortfall, terrain, start, -_CLEARANCE))
             points = points[self._analysis.domain.validity(points)[0]]
             for index in np.flatnonzero(self._shortfall.may_hold(points))[::-1].tolist():
                 yield from _simplified(points[index : index + 1])
@@ -169,18 +175,38 @@ def _simple_near(value: Fraction, low: Fraction, high: Fraction, share: Fraction
     return simplest_between(value - reach, value + reach)
 
 
-def _first_confirmed(analysis: Analysis, candidates: Iterable[Point]) -> Point | None:
-    seen = set()
-    for point in candidates:
-        if (values := tuple(point.values())) in seen:
-            continue
-        seen.add(values)
-        try:
-            if check(analysis.model, analysis.property, at=point).value:
-                return point
-        except Error:
-            continue  # The model is not valid there, or the value is undefined or too near to the bound.
-    return None
+def _is_confirmed(analysis: Analysis, point: Point) -> bool:
+    try:
+        return bool(check(analysis.model, analysis.property, at=point).value)
+    except Error:
+        return False  # The model is not valid there, or the value is undefined or too near to the bound.
+
+
+def _require_valid_point(analysis: Analysis, budget: Budget, region: Box) -> Task:
+    """That a property holds nowhere says something only if the model is valid somewhere."""
+    domain, refinement = analysis.domain, Refinement.start(analysis.region)
+
+    def judge(boxes: Boxes) -> Judgement:
+        codes = np.select(domain.validity(boxes), [Verdict.SAFE.code, Verdict.INVALID.code], Verdict.UNKNOWN.code)
+        scores, unbounded = relative(boxes.widths * domain.unsettled_axes(boxes)), np.full(len(boxes), np.inf)
+        return Judgement(codes.astype(np.int8), -unbounded, unbounded, scores, scores > 0)
+
+    if typical_point(analysis.model.functions, analysis.constraints, {}, analysis.region.sides) is not None:
+        return Stop.DONE
+    while not isinstance(step := refinement.step(judge, Goal(Fraction(1)), budget, _CHECKS_PER_DESCENT), Stop):
+        refinement, boxes = step, step.undecided.boxes
+        points = (list(_simplest_point(boxes.exact(index)).values()) for index in range(len(boxes))[-_PROBED_BOXES:])
+        corners = boxes.points(np.concatenate([boxes.low, boxes.high]))
+        if (
+            (step.decided[-1].verdict == Verdict.SAFE.code).any()
+            or domain.validity(corners)[0].any()
+            or any(violated(analysis.model.functions, analysis.constraints, point) is None for point in points)
+        ):
+            return Stop.DONE
+        yield step.checks
+    if step is Stop.DONE:
+        raise Error(f"the model is valid at no point of {region!s:.200}; `parametric info` lists its constraints")
+    return step
 
 
 def find(
@@ -188,7 +214,7 @@ def find(
     property: str | Property,
     region: Region | None = None,
     *,
-    time_limit: float | None = DEFAULT_SECONDS,
+    time_limit: float | None = _SECONDS,
     max_boxes: int | None = None,
 ) -> Finding:
     """Search for a valid point at which the property holds, or prove that the region has none.
@@ -198,13 +224,24 @@ def find(
     budget = Budget(time_limit, None, max_boxes)
     given = Analysis(model, property, region)
     require_condition(given.property)
-    analysis = narrowed(given)
-    hunt = _Hunt(analysis, budget)
-    try:
-        with Progress("Searching", unit="boxes") as progress:
-            point = _first_confirmed(analysis, hunt.candidates(progress))
-        stopped = hunt.stopped if point is None else Stop.DONE
-    except KeyboardInterrupt:
-        point, stopped = None, Stop.INTERRUPTED
+    found: list[Point] = []
+
+    def steps() -> Task:
+        analysis = narrowed(given)
+        hunt, seen = _Hunt(analysis, budget), set()
+        for candidate in hunt.candidates():
+            if candidate is None:
+                yield hunt.checks
+            elif (values := tuple(candidate.values())) not in seen:
+                seen.add(values)
+                if _is_confirmed(analysis, candidate):
+                    found.append(candidate)
+                    return Stop.DONE
+        if hunt.stopped is not Stop.DONE:
+            return hunt.stopped
+        return (yield from _require_valid_point(analysis, budget, given.region))
+
+    stopped = drive(steps(), budget, Progress("Searching", unit="boxes"))
+    point, stopped = (found[0], Stop.DONE) if found else (None, stopped)
     verdict = Outcome.FOUND if point is not None else Outcome.NONE if stopped is Stop.DONE else Outcome.UNKNOWN
     return Finding(verdict, point, given.region, given.property.text, stopped)

@@ -1,5 +1,7 @@
 """In which parameters a property's value is monotone throughout a region."""
 
+from regions.driver import drive
+from regions.driver import Task
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -14,8 +16,9 @@ from parametric.statespace.model import Model
 from parametric.text import list_names
 from regions.analysis import Analysis
 from regions.boxes import Box, Boxes
-from regions.reading import Region
-from regions.refinement import Budget, Stop
+from parametric.statespace.sides import Region
+from regions.driver import Budget
+from regions.driver import Stop
 from regions.search.narrowing import narrowed
 from regions.search.objective import Objective, require_number
 from regions.search.optimization import describe_point
@@ -94,10 +97,6 @@ class _Survey:
     def step(self, budget: Budget) -> Stop | None:
         boxes, doubts = self._open
         unknown = np.array([trend is Trend.UNKNOWN for trend in self.trends()], np.bool_)
-        if not unknown.any():
-            return Stop.DONE
-        if budget.elapsed >= budget.seconds:
-            return Stop.TIME
         blocking = self._unrefuted(doubts) & unknown
         chosen = np.flatnonzero(blocking.any(axis=1) & boxes.splittable.any(axis=1))
         if not len(chosen) or (self.checks >= _MOST_CHECKS_BY_SAMPLES and not self._has_derivatives(boxes[chosen])):
@@ -179,13 +178,17 @@ def monotonicity(
     budget = Budget(time_limit, None, max_boxes)
     given = Analysis(model, property, region)
     require_number(given.property, "can rise or fall")
-    analysis = narrowed(given)
-    survey = _Survey(Objective(analysis, analysis.property.expression, 1))
-    with Progress("Proving monotonicity", unit="boxes") as progress:
-        try:
-            while (stopped := survey.step(budget)) is None:
-                progress.update(survey.checks)
-        except KeyboardInterrupt:
-            stopped = Stop.INTERRUPTED
-    trends = dict(zip(analysis.region, survey.trends(), strict=True))
-    return Monotonicity(trends, analysis.region, analysis.property.text, stopped)
+    region, trends = given.region, [Trend.UNKNOWN] * len(given.region)
+
+    def steps() -> Task:
+        nonlocal region, trends
+        analysis = narrowed(given)
+        region, survey = analysis.region, _Survey(Objective(analysis, analysis.property.expression, 1))
+        while Trend.UNKNOWN in (trends := survey.trends()):
+            yield survey.checks
+            if stop := survey.step(budget):
+                return stop
+        return Stop.DONE
+
+    stopped = drive(steps(), budget, Progress("Proving monotonicity", unit="boxes"))
+    return Monotonicity(dict(zip(region, trends, strict=True)), region, given.property.text, stopped)

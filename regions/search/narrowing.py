@@ -18,7 +18,7 @@ _Inequality = tuple[Fraction, dict[int, Fraction]]
 
 def narrowed(analysis: Analysis) -> Analysis:
     """The same analysis over a part of its region that has all the valid points."""
-    sides = list(analysis.region.sides)
+    sides = list(analysis.explore().region.sides)
     for constant, slopes in _affine_constraints(analysis) * _PASSES:
         slack = constant + sum(slope * sides[axis][slope > 0] for axis, slope in slopes.items())
         if slack < 0:
@@ -28,7 +28,7 @@ def narrowed(analysis: Analysis) -> Analysis:
             sides[axis] = (max(low, high - slack / slope), high) if slope > 0 else (low, min(high, low - slack / slope))
     if tuple(sides) == analysis.region.sides:
         return analysis
-    return Analysis(analysis.model, analysis.property, Box(dict(zip(analysis.region, sides, strict=True))))
+    return Analysis(analysis.model, analysis.property, Box(dict(zip(analysis.region, sides, strict=True)))).explore()
 
 
 def _affine_constraints(analysis: Analysis) -> list[_Inequality]:

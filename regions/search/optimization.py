@@ -1,5 +1,8 @@
 """The global minimum or maximum of a property over a region, between proven bounds."""
 
+from regions.driver import drive
+import math
+from regions.driver import Task
 import numbers
 from dataclasses import dataclass
 
@@ -13,8 +16,9 @@ from parametric.workers import Workers
 from regions.analysis import Analysis
 from regions.boxes import Box, Point
 from regions.distribution import distributed
-from regions.reading import Region
-from regions.refinement import DEFAULT_SECONDS, Budget, Stop
+from parametric.statespace.sides import Region
+from regions.driver import Budget
+from regions.driver import Stop
 from regions.search.branching import Search
 from regions.search.narrowing import narrowed
 from regions.search.objective import Objective, require_number
@@ -86,17 +90,24 @@ def optimize(
     budget, workers = Budget(time_limit, None, max_boxes), Workers(executor)
     given = Analysis(model, property, region)
     require_number(given.property, "has an optimum")
-    analysis = narrowed(given)
-    objective = Objective(analysis, analysis.property.expression, _SIGNS[direction])
-    search = Search(objective, float(precision), float(absolute), workers)
-    with distributed(analysis, workers), Progress("Optimising", unit="boxes") as progress:
-        try:
-            while (stopped := search.step(budget)) is None:
-                progress.update(search.checks)
-        except KeyboardInterrupt:
-            stopped = Stop.INTERRUPTED
+    search: Search | None = None
+
+    def steps() -> Task:
+        nonlocal search
+        analysis = narrowed(given)
+        objective = Objective(analysis, analysis.property.expression, _SIGNS[direction])
+        search = Search(objective, float(precision), float(absolute), workers)
+        with distributed(analysis, workers):
+            while (stop := search.step(budget)) is None:
+                yield search.checks
+        return Stop.DEPTH if stop is Stop.DONE and not search.is_precise else stop
+
+    stopped = drive(steps(), budget, Progress("Optimising", unit="boxes"))
+    if search is None:
+        return Optimum(None, -math.inf, math.inf, direction, given.region, given.property.text, stopped, 0)
     if search.incumbent is None and search.is_empty:
         raise Error(f"no point of {given.region!s:.200} has a valid model and a defined value")
-    point = None if search.incumbent is None else search.incumbent.point.exact(0).centre
-    lower, upper = sorted(_SIGNS[direction] * cost + 0.0 for cost in (search.floor, search.ceiling))
+    floor, best = search.floor, search.incumbent
+    point = None if best is None else best.point.exact(0).centre
+    lower, upper = sorted(_SIGNS[direction] * cost + 0.0 for cost in (floor, best.cost if best else math.inf))
     return Optimum(point, lower, upper, direction, given.region, given.property.text, stopped, search.checks)

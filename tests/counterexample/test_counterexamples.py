@@ -176,7 +176,7 @@ def test_a_chain_loses_the_share_of_the_commands_left_out():
 
 @pytest.mark.parametrize("kind", ["minimal", "commands"])
 def test_a_time_limit_gives_the_best_so_far_and_its_gap(brp, kind):
-    found, best = (counterexample(brp, FAILURE, LOSSY, kind, time_limit=seconds) for seconds in (0, None))
+    best, found = (counterexample(brp, FAILURE, LOSSY, kind, time_limit=seconds) for seconds in (None, 0))
     assert found.lower > 0.1 and "time limit" in found.note and 0 < found.gap <= 1 and not found.optimal
     assert found.least <= best.size <= found.size and best.optimal
 
