@@ -1,12 +1,13 @@
 """Progress bars that appear after a second, in a terminal or a notebook, and never in piped output."""
 
-from parametric.calls import check_cancelled
 import sys
 import threading
 import time
 import warnings
 from types import TracebackType
 from typing import Any, Self
+
+from parametric.calls import check_cancelled
 
 _DELAY_SECONDS = 1.0
 _LEAST_DELAY_SECONDS = 0.2

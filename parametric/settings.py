@@ -1,9 +1,9 @@
 """Adjustable limits, beyond which a job is refused instead of exhausting the machine."""
 
-from parametric.calls import check_cancelled
 import os
 from dataclasses import dataclass
 
+from parametric.calls import check_cancelled
 from parametric.errors import LimitError, Position
 
 

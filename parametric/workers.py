@@ -1,6 +1,5 @@
 """Work on an executor or a Dask cluster. What all batches share, their subject, goes to each worker once."""
 
-from contextvars import copy_context
 import pickle
 import threading
 import time
@@ -9,6 +8,7 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import asdict
 from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary

@@ -1,9 +1,8 @@
 """One property of one model over one region: the validity, value bounds and verdicts of batches of boxes."""
 
-from regions.reading import require_default_region
-from typing import Self
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +12,14 @@ from parametric.errors import Error
 from parametric.language.properties import Property, Query
 from parametric.language.syntax import Expression, Type
 from parametric.statespace.model import Model
+from parametric.statespace.sides import Region
 from regions.bounds.formulas import Batch, Formulas, as_comparison
 from regions.bounds.queries import Queries, nested_conditions
 from regions.bounds.signs import Domain
 from regions.bounds.thresholds import relative
 from regions.bounds.values import ValueBounds
-from regions.boxes import Box, Boxes
-from parametric.statespace.sides import Region
-from regions.reading import read_region
+from regions.boxes import Boxes
+from regions.reading import read_region, require_default_region
 
 _WORK_PER_BATCH = 2**26
 _MOST_BOXES_PER_BATCH = 8192

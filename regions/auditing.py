@@ -1,7 +1,5 @@
 """A second opinion on a partition, in exact arithmetic."""
 
-from regions.driver import drive
-from regions.driver import Task
 import random
 from collections import Counter
 from dataclasses import dataclass, field
@@ -14,11 +12,10 @@ from parametric.statespace.model import Model
 from parametric.text import list_names
 from regions.analysis import Verdict, require_condition
 from regions.boxes import Box, Point
+from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
 from regions.partitioning import Partition
 from regions.recheck.boxes import Rechecker, Refuted
 from regions.recheck.cells import Undecided
-from regions.driver import Budget
-from regions.driver import Stop
 
 
 @dataclass(frozen=True)

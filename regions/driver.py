@@ -1,13 +1,11 @@
 """The one loop behind every call: it owns the limits, Ctrl-C, the progress bar and the turn of the checkpoint."""
 
-from collections.abc import Callable
 import math
 import numbers
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from enum import StrEnum
-from typing import Protocol
 
-from parametric.calls import Clock, OutOfTime, interruptibly
+from parametric.calls import GRACE_SECONDS, Clock, OutOfTime, interruptibly
 from parametric.errors import Error
 from parametric.progress import Progress
 from parametric.settings import limits

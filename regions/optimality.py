@@ -1,8 +1,7 @@
 """Proving that one policy is optimal on a whole box, by the signs of the conditions of a piece of the solution."""
 
-from functools import cached_property
-from regions.reading import require_default_region
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -22,13 +21,13 @@ from parametric.solving.domain import Point, sign_at
 from parametric.solving.pieces import Branch, Piece
 from parametric.statespace.model import Model
 from parametric.statespace.points import signs_at
+from parametric.statespace.sides import Region
 from parametric.statespace.sparse import Constraint
 from regions.analysis import Judgement, Verdict
 from regions.bounds.signs import Domain
 from regions.boxes import Boxes
-from parametric.statespace.sides import Region
-from regions.reading import read_region
 from regions.driver import Budget
+from regions.reading import read_region, require_default_region
 
 # Samples lie near the centre but off it and off the diagonals, where policies tend to tie.
 _SAMPLE_GRID = 64

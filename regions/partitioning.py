@@ -1,15 +1,12 @@
 """Coverage maps: a region cut into boxes that are proved safe, unsafe or invalid, and a rest."""
 
-from parametric.calls import public
-from parametric.calls import check_cancelled
-from regions.driver import drive
-from regions.driver import Task
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from parametric.algebra.numbers import Number, enclose, exact
+from parametric.calls import check_cancelled, public
 from parametric.display.text import share_text
 from parametric.errors import Error
 from parametric.files import FilePath
@@ -17,6 +14,7 @@ from parametric.language.properties import Property
 from parametric.progress import Progress
 from parametric.statespace.model import Model
 from parametric.statespace.points import read_point
+from parametric.statespace.sides import Region
 from parametric.text import list_names
 from parametric.workers import Workers
 from regions import storage
@@ -24,14 +22,10 @@ from regions.analysis import Analysis, Verdict, require_condition
 from regions.boxes import Box, Point
 from regions.checkpoints import DEFAULT_CHECKPOINT_SECONDS, Checkpoint
 from regions.distribution import distributed, round_size
+from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
 from regions.fingerprints import fingerprint
-from parametric.statespace.sides import Region
 from regions.rebounding import rebound
-from regions.driver import Budget
-from regions.refinement import Goal
-from regions.refinement import Leaves
-from regions.refinement import Refinement
-from regions.driver import Stop
+from regions.refinement import Goal, Leaves, Refinement
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,32 +1,26 @@
 """Policy maps: a region cut into boxes on each of which one policy of an MDP is proved optimal."""
 
-from regions.driver import Task
-from parametric.calls import check_cancelled
-from regions.driver import drive
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from parametric.algebra.numbers import Number, enclose
 from parametric.algebra.rational import RationalFunction
+from parametric.calls import check_cancelled
 from parametric.checking.policy import Policy
 from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.progress import Progress
 from parametric.statespace.model import Model
 from parametric.statespace.points import read_point
+from parametric.statespace.sides import Region
 from regions.analysis import Verdict
+from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
 from regions.optimality import Optimality
 from regions.partitioning import BoxList, read_coverage
-from parametric.statespace.sides import Region
-from regions.driver import Budget
-from regions.refinement import Goal
-from regions.refinement import Leaves
-from regions.refinement import Refinement
-from regions.driver import Stop
+from regions.refinement import Goal, Leaves, Refinement
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,23 +1,16 @@
 """Splitting boxes until enough of a region is decided. How a box is judged is none of its business."""
 
-from regions.driver import Stop
-from regions.driver import Budget
-import math
-import numbers
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
 from parametric.arrays import Floats, Longs, Mask
-from parametric.errors import Error
-from parametric.settings import limits
 from regions.analysis import Judgement, Verdict
 from regions.boxes import SCALE, Box, Boxes, Selection
+from regions.driver import Budget, Stop
 
 Judge = Callable[[Boxes], Judgement]
 

@@ -17,9 +17,8 @@ from parametric.errors import Error
 from parametric.files import FilePath, reading_document, replacing, write_document
 from regions.analysis import Verdict
 from regions.boxes import SCALE, Box, Boxes
-from regions.refinement import Leaves
-from regions.refinement import Refinement
 from regions.driver import Stop
+from regions.refinement import Leaves, Refinement
 
 _FORMAT, _VERSION = "parametric-markov partition", 2
 _KINDS = (Verdict.SAFE, Verdict.UNSAFE, Verdict.INVALID, Verdict.UNKNOWN)

@@ -1,7 +1,5 @@
 """One verdict for a whole region, with the points that show it."""
 
-from regions.driver import drive
-from regions.driver import Task
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -18,18 +16,15 @@ from parametric.language.properties import Property
 from parametric.progress import Progress
 from parametric.statespace.model import Model
 from parametric.statespace.points import violated
+from parametric.statespace.sides import Region
 from parametric.text import list_names
 from regions.analysis import Analysis, Verdict, require_condition
 from regions.bounds.sampling import corner_patterns
 from regions.boxes import Box, Boxes, Point
-from parametric.statespace.sides import Region
+from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
 from regions.recheck.boxes import Rechecker, Refuted
 from regions.recheck.cells import Undecided
-from regions.driver import Budget
-from regions.refinement import Goal
-from regions.refinement import Leaves
-from regions.refinement import Refinement
-from regions.driver import Stop
+from regions.refinement import Goal, Leaves, Refinement
 
 _PROBED_BOXES = 4
 _MOST_AXES_FOR_ALL_CORNERS = 3

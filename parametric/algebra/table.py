@@ -1,6 +1,5 @@
 """The table of distinct functions that edges and rewards refer to by index."""
 
-from parametric.calls import check_cancelled
 import operator
 import threading
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ from flint import fmpq
 
 from parametric.algebra.rational import RationalFunction, polynomial_ring
 from parametric.arrays import Ints, Longs, owners
+from parametric.calls import check_cancelled
 
 ZERO = 0
 ONE = 1

@@ -1,6 +1,5 @@
 """`check`: a property at one parameter point or at a batch of them."""
 
-from parametric.calls import public
 import numbers
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parametric.algebra.numbers import Number
+from parametric.calls import public
 from parametric.checking.cells import Cells
 from parametric.checking.evaluator import Evaluator, require_defined
 from parametric.checking.filters import PRINTING

@@ -1,6 +1,5 @@
 """Optimal play under a step bound, where the best choice depends on how many steps are left."""
 
-from parametric.calls import public
 import math
 import numbers
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from parametric.algebra.numbers import to_fmpq, to_fraction
 from parametric.arrays import Ints, distinct_with_places
+from parametric.calls import public
 from parametric.checking.policy import Policy
 from parametric.checking.times import at_time
 from parametric.errors import Error

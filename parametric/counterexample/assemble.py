@@ -1,10 +1,12 @@
 """For each kind of counterexample: search, check what the search found, and wrap it up."""
 
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,11 +15,13 @@ from parametric.algebra.numbers import enclose, to_float
 from parametric.arrays import Mask, indices_of, mask_of, ranks
 from parametric.counterexample.arena import Arena, build_arena
 from parametric.counterexample.claim import Claim
+from parametric.counterexample.commands import edges_of_commands, fewest_commands
 from parametric.counterexample.directed import DirectedSearch, Options, Runs
 from parametric.counterexample.enumeration import most_probable_paths
 from parametric.counterexample.evidence import Evidence, links_along
 from parametric.counterexample.fragments import find_subsystem
 from parametric.counterexample.frontier import Frontier
+from parametric.counterexample.minimal import Smallest, fewest_states
 from parametric.counterexample.proof import losing, with_sink
 from parametric.counterexample.result import CommandSet, Path, PathSet, SourceCommand, Subsystem
 from parametric.counterexample.violation import FaultyCertificate, Traces, Violation, too_close

@@ -13,7 +13,6 @@ from parametric.arrays import Mask, indices_of, mask_of
 from parametric.counterexample.arena import build_arena
 from parametric.counterexample.flow import cheapest_paths
 from parametric.counterexample.formulation import contract, formulate
-from parametric.counterexample.fragments import find_subsystem
 from parametric.counterexample.narrow import narrow_optimum
 from parametric.counterexample.programs import Program
 from parametric.counterexample.violation import Violation

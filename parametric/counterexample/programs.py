@@ -1,10 +1,8 @@
 """Mixed-integer programs, built in blocks and solved by HiGHS."""
 
 import math
-import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 

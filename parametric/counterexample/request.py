@@ -2,12 +2,13 @@
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from parametric.calls import GRACE_SECONDS, Clock, OutOfTime, interruptibly
 from parametric.checking.states import state_text
-from parametric.counterexample import KINDS, SEARCHES, assemble
+from parametric.counterexample import KINDS, SEARCHES, TIME_LIMIT, assemble
 from parametric.counterexample.claim import Claim, PropertyHolds, read_claims
 from parametric.counterexample.directed import Heuristic, Options
 from parametric.counterexample.evidence import Values

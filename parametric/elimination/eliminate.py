@@ -1,6 +1,5 @@
 """State elimination, in any arithmetic."""
 
-from parametric.calls import check_cancelled
 import heapq
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import pairwise
@@ -8,6 +7,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 from parametric.algebra.polynomials import require_room
 from parametric.algebra.table import ONE, ZERO
+from parametric.calls import check_cancelled
 from parametric.elimination.chain import Chain, Schedule, States, schedule
 from parametric.progress import Progress
 

@@ -1,6 +1,5 @@
 """Exact values and optimal policies at one point."""
 
-from parametric.calls import check_cancelled
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -12,6 +11,7 @@ from flint import fmpq, fmpq_mat
 from parametric.algebra.numbers import to_fmpq
 from parametric.algebra.table import ZERO, FunctionTable
 from parametric.arrays import Ints, Mask, owners, starts_of
+from parametric.calls import check_cancelled
 from parametric.elimination.chain import cut_open, first_choices, induced_chain
 from parametric.elimination.eliminate import DURATION, REWARD, Arithmetic, Number, System
 from parametric.elimination.values import closed_components, long_run_ratios, require_rational

@@ -4,13 +4,13 @@ For any vector h, no policy and no point gains more per unit of duration than th
 (reward + expected h - h) / duration. So h may come from any method, and only the ratios are rounded outwards.
 """
 
-from parametric.calls import check_cancelled
 from collections.abc import Iterator
 
 import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF
 from parametric.arrays import Floats, Ints
+from parametric.calls import check_cancelled
 from parametric.kernels import kernel
 from parametric.numeric import strategy
 from parametric.numeric.anderson import Anderson

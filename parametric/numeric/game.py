@@ -1,13 +1,12 @@
 """One problem with the numbers of a few cases loaded into its lanes."""
 
-from parametric.calls import check_cancelled
 from functools import cached_property
-from threading import Event
 
 import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF
 from parametric.arrays import Floats, Ints, Mask, owners, starts_of
+from parametric.calls import check_cancelled
 from parametric.kernels import kernel
 from parametric.numeric.hulls import Hulls
 from parametric.numeric.lanes import aligned_zeros, as_lanes

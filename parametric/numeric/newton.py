@@ -3,10 +3,10 @@
 The search proves nothing. A candidate is checked with the same rounded operator as any other.
 """
 
-from parametric.calls import check_cancelled
 import numpy as np
 
 from parametric.arrays import Floats, Ints, owners
+from parametric.calls import check_cancelled
 from parametric.graph.graph import sorted_by
 from parametric.kernels import kernel
 from parametric.numeric.game import Game

@@ -1,16 +1,13 @@
 """Proven bounds on a problem's values over many points or boxes, in vector lanes and on all cores."""
 
-from parametric.calls import in_background
-from parametric.calls import check_cancelled
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
-from threading import Event
 
 import numpy as np
 
 from parametric.arrays import Floats, Ints, Mask
-from parametric.numeric.game import WORK_PER_CALL, Game, Vertices
+from parametric.calls import check_cancelled, in_background
+from parametric.numeric.game import Game, Vertices
 from parametric.numeric.hulls import Cases
 from parametric.numeric.intervals import IntervalStage
 from parametric.numeric.lanes import WIDE

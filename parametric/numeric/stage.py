@@ -1,6 +1,5 @@
 """Picks the method for each part of one problem: a sweep, elimination, or iteration."""
 
-from parametric.calls import check_cancelled
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import islice, pairwise
@@ -8,6 +7,7 @@ from itertools import islice, pairwise
 import numpy as np
 
 from parametric.arrays import Floats, Ints
+from parametric.calls import check_cancelled
 from parametric.graph.ordering import elimination_plan
 from parametric.numeric.average import accept_bias, iterate_average, solve_averages
 from parametric.numeric.game import WORK_PER_CALL, Game, Vertices

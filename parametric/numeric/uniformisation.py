@@ -4,7 +4,6 @@ One rate serves every vertex of every lane, and the parameter player chooses ane
 are not rounded outwards. Each is monotone and off by at most a known share, so the error is bounded afterwards.
 """
 
-from parametric.calls import check_cancelled
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -14,6 +13,7 @@ import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF, to_float
 from parametric.arrays import Floats, Ints
+from parametric.calls import check_cancelled
 from parametric.kernels import kernel
 from parametric.numeric.game import Game
 from parametric.numeric.lanes import LaneArray, aligned_zeros, as_lanes, greater, load, multiply_add, spread, store

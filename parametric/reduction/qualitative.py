@@ -1,12 +1,12 @@
 """Whether a probability is 0, 1 or in between, from the graph of its problem alone."""
 
-from parametric.calls import check_cancelled
 from fractions import Fraction
 
 import numpy as np
 
 from parametric.algebra.table import ONE, ZERO
 from parametric.arrays import Mask, mask_of
+from parametric.calls import check_cancelled
 from parametric.graph.attraction import attract
 from parametric.graph.ends import end_components
 from parametric.graph.graph import Graph

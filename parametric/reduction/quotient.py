@@ -1,6 +1,5 @@
 """Bisimulation quotients as models in their own right."""
 
-from parametric.calls import public
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,6 +12,7 @@ import numpy as np
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ONE, ZERO, map_pairs
 from parametric.arrays import Ints, Mask, dense, distinct, gather_segments, indices_of, owners, starts_of
+from parametric.calls import public
 from parametric.errors import Error, UnsupportedError, suggestion
 from parametric.graph.graph import Graph, split_edges
 from parametric.language import properties as ast

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from parametric.algebra.arguments import Batch
 from parametric.algebra.floats import function_signs
+from parametric.algebra.numbers import to_fmpq
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Mask

@@ -1,8 +1,8 @@
 """`solve`: a property as a function of the parameters."""
 
-from parametric.calls import public
 from typing import Literal
 
+from parametric.calls import public
 from parametric.checking.policy import Policy
 from parametric.errors import Error
 from parametric.language.properties import Property

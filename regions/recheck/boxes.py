@@ -1,6 +1,5 @@
 """Rechecking one box: bisect it until every part is proved, a point contradicts it, or the allowance is spent."""
 
-from parametric.calls import check_cancelled
 import itertools
 from collections import deque
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from flint import fmpq
 
 from parametric.algebra.numbers import to_fmpq, to_fraction
 from parametric.algebra.rational import RationalFunction
+from parametric.calls import check_cancelled
 from parametric.checking.check import check
 from parametric.errors import Error, LimitError, UnsupportedError
 from parametric.language.properties import Property
@@ -20,7 +20,6 @@ from regions.bounds.queries import Queries
 from regions.boxes import Box, Point
 from regions.recheck.cells import Cell, Factorisations, Sides, Undecided
 from regions.recheck.claims import Claims
-from regions.driver import Budget
 
 _MOST_CORNERS = 64
 # After this many cells of one box have failed, its corners are tried, and so are the slow methods.

@@ -15,8 +15,7 @@ from parametric.arrays import Floats, Longs, Mask, distinct_rows
 from parametric.workers import Workers
 from regions.bounds.thresholds import relative
 from regions.boxes import SCALE, Boxes, Selection
-from regions.driver import Budget
-from regions.driver import Stop
+from regions.driver import Budget, Stop
 from regions.search.descent import Compressed, Cost, Terrain, descend, nearby_points, place_of
 from regions.search.gradients import Gradients
 from regions.search.objective import Objective

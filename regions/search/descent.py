@@ -1,16 +1,15 @@
 """Local search for points of low cost. It only proposes points; whoever uses one proves its value."""
 
-from parametric.calls import check_cancelled
 import math
 from collections.abc import Callable
 
 import numpy as np
 
 from parametric.arrays import Floats
+from parametric.calls import check_cancelled
 from regions.analysis import Analysis
 from regions.bounds.bernstein import NEGATIVE, POSITIVE, ZERO
 from regions.boxes import SCALE, Boxes
-from regions.driver import Budget
 from regions.search.adjoint import Adjoint, FloatFunctions
 from regions.search.objective import Objective
 from regions.search.slopes import plain_equations

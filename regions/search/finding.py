@@ -1,10 +1,6 @@
 """One point of a region at which a property holds, or the proof that there is none."""
 
-from parametric.solving.domain import typical_point
-from parametric.statespace.points import violated
-from regions.driver import drive
-from regions.driver import Task
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
@@ -16,16 +12,16 @@ from parametric.checking.check import check
 from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.progress import Progress
+from parametric.solving.domain import typical_point
 from parametric.statespace.model import Model
+from parametric.statespace.points import violated
+from parametric.statespace.sides import Region
 from parametric.workers import Workers
 from regions.analysis import Analysis, Judgement, Verdict, require_condition
 from regions.bounds.thresholds import relative
 from regions.boxes import Box, Boxes, Point
-from parametric.statespace.sides import Region
-from regions.driver import Budget
-from regions.refinement import Goal
-from regions.refinement import Refinement
-from regions.driver import Stop
+from regions.driver import Budget, Stop, Task, drive
+from regions.refinement import Goal, Refinement
 from regions.search.branching import Search
 from regions.search.descent import Terrain, descend, nearby_points
 from regions.search.narrowing import narrowed

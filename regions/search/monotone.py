@@ -1,7 +1,5 @@
 """In which parameters a property's value is monotone throughout a region."""
 
-from regions.driver import drive
-from regions.driver import Task
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -13,12 +11,11 @@ from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.progress import Progress
 from parametric.statespace.model import Model
+from parametric.statespace.sides import Region
 from parametric.text import list_names
 from regions.analysis import Analysis
 from regions.boxes import Box, Boxes
-from parametric.statespace.sides import Region
-from regions.driver import Budget
-from regions.driver import Stop
+from regions.driver import Budget, Stop, Task, drive
 from regions.search.narrowing import narrowed
 from regions.search.objective import Objective, require_number
 from regions.search.optimization import describe_point

@@ -1,8 +1,6 @@
 """The global minimum or maximum of a property over a region, between proven bounds."""
 
-from regions.driver import drive
 import math
-from regions.driver import Task
 import numbers
 from dataclasses import dataclass
 
@@ -11,14 +9,13 @@ from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.progress import Progress
 from parametric.statespace.model import Model
+from parametric.statespace.sides import Region
 from parametric.text import list_names
 from parametric.workers import Workers
 from regions.analysis import Analysis
 from regions.boxes import Box, Point
 from regions.distribution import distributed
-from parametric.statespace.sides import Region
-from regions.driver import Budget
-from regions.driver import Stop
+from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
 from regions.search.branching import Search
 from regions.search.narrowing import narrowed
 from regions.search.objective import Objective, require_number

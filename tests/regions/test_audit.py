@@ -10,10 +10,9 @@ import pytest
 import parametric
 import regions
 from regions.boxes import Boxes
-from regions.reading import read_region
-from regions.refinement import Leaves
-from regions.refinement import Refinement
 from regions.driver import Stop
+from regions.reading import read_region
+from regions.refinement import Leaves, Refinement
 from regions.storage import Record
 from tests.conformance.test_traps import checks_with
 from tests.regions.soundness import SQUARE, instantiate, templates, value_at
