@@ -16,6 +16,7 @@ from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 from parametric.errors import LimitError
+from parametric.floating import gradual_underflow
 
 Outcome = TypeVar("Outcome")
 Arguments = ParamSpec("Arguments")
@@ -30,8 +31,8 @@ _UNWINDING_SECONDS = 0.2
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
 # Threads are kept, because flint leaks its caches when one ends. Each waits at a mailbox of its own.
 _idle: list[SimpleQueue[Callable[[], None]]] = []
-# The threads that are compiling a kernel. That time does not count, or a short limit would never let it finish.
-compiling: set[int] = set()
+# The kernels that are being compiled. That time does not count, or a short limit would never let it finish.
+compiling: list[object] = []
 
 
 class Cancelled(BaseException):
@@ -55,7 +56,8 @@ def in_background(work: Callable[[], Outcome]) -> Future[Outcome]:
 
     def run() -> None:
         try:
-            finish = partial(future.set_result, context.run(work))
+            with gradual_underflow():
+                finish = partial(future.set_result, context.run(work))
         except BaseException as error:
             finish = partial(future.set_exception, error)
         _idle.append(mailbox)

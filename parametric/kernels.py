@@ -8,6 +8,8 @@ import numba
 import numpy as np
 from numba.core import event
 
+from parametric.calls import compiling
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Widens an index or a literal, so that the kernel it is passed to keeps its one signature.
@@ -47,12 +49,13 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     advice = "This happens once; later runs start at once."
 
     def on_start(self, started: Any) -> None:
+        compiling.append(started)
         if not self.given and started.data["dispatcher"].py_func.__module__.startswith(("parametric.", "regions.")):
             self.given = True
             print(f"Compiling kernels. {self.advice}", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
-        pass
+        compiling.pop()
 
 
 event.register("numba:compile", _CompileNotice())

@@ -14,6 +14,7 @@ from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 from parametric.errors import Error
+from parametric.floating import gradual_underflow
 from parametric.progress import Progress
 from parametric.settings import limits
 
@@ -37,7 +38,8 @@ class _Parcel:
     def work(self, call: Callable[..., Outcome], arguments: tuple[Any, ...]) -> list[Outcome]:
         if not hasattr(self._copies, "subject"):
             self._copies.subject = pickle.loads(self.packed)
-        return [call(self._copies.subject, *arguments)]
+        with gradual_underflow():
+            return [call(self._copies.subject, *arguments)]
 
 
 # In a worker process: the parcels that have arrived, the most recently used last.

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from parametric.errors import Error
 from parametric.files import FilePath, require_writable
 from regions import storage
+from regions.analysis import Analysis
+from regions.fingerprints import TOO_OLD, vouches
 
 DEFAULT_CHECKPOINT_SECONDS = 10.0
 
@@ -25,12 +27,15 @@ class Checkpoint:
         self._due = time.monotonic() + self._seconds
         self._is_open = False
 
-    def open(self) -> storage.Record | None:
+    def open(self, analysis: Analysis) -> storage.Record | None:
         """What the file holds, if that has proved more. A file for another question is refused, never overwritten."""
         own = self._record()
         stored = storage.read_record(self._path) if os.path.exists(self._path) else own
         regions = [record.refinement.undecided.boxes.region for record in (stored, own)]
-        if stored.fingerprint != own.fingerprint or regions[0] != regions[1]:
+        is_same = regions[0] == regions[1] and (stored is own or vouches(stored.fingerprint, analysis))
+        if is_same is None:
+            raise Error(f"the checkpoint {self._path} {TOO_OLD}; remove or rename it")
+        if not is_same:
             raise Error(f"the checkpoint {self._path} is for another model, property or region; remove or rename it")
         self._is_open = True
         return stored if stored.refinement.coverage > own.refinement.coverage else None

@@ -1,36 +1,67 @@
 """A digest of a model and a property, which keeps a stored partition from resuming on anything else."""
 
 import hashlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 
 import numpy as np
 from numpy.typing import NDArray
 
 from parametric.arrays import Ints, distinct
-from parametric.errors import Error
-from parametric.language.evaluation import evaluate
-from parametric.language.properties import Next, Query, Until, Window
+from parametric.errors import Error, UnsupportedError
+from parametric.language.evaluation import evaluate_loosely
+from parametric.language.irrational import Irrational
+from parametric.language.properties import Filter, Next, Probability, Query, Until, Window
 from parametric.language.syntax import Expression, RewardStructure, Type
 from parametric.language.traversal import has_operator
+from parametric.reduction.plan import edge_rewards
 from parametric.statespace.sparse import StateSpace
 from regions.analysis import Analysis
+from regions.bounds.queries import Queries
+
+_PREFIX = "2:"
+TOO_OLD = "comes from a release that did not record all that this property reads, so it cannot be refined"
 
 
 def fingerprint(analysis: Analysis) -> str:
     """Goes by what the explored states are and mean, so that comments, layout and earlier calls change nothing."""
-    digest = _Digest(analysis)
-    digest.add(analysis.model.kind.value, analysis.model.parameters)
-    for space in analysis.spaces:
-        digest.add_space(space)
-    digest.add_node(analysis.property.expression, None)
-    return digest.hash.hexdigest()
+    digest = _Digest(analysis, analysis.queries)
+    return _PREFIX + digest.hash.hexdigest() + digest.later.hexdigest()
+
+
+def vouches(stored: str, analysis: Analysis) -> bool | None:
+    """Whether a stored fingerprint is that of this model and property. None if one of version 1 cannot tell."""
+    if stored.startswith(_PREFIX):
+        return stored == fingerprint(analysis)
+    queries = Queries(analysis.model, analysis.property.expression, analysis.region, limited=False)
+    digest = _Digest(analysis, queries)
+    if analysis.model.functions.is_rounded:
+        return None  # Version 1 added irrational numbers as if they were exact.
+    if stored != digest.hash.hexdigest():
+        return False
+    constraints = {(each.function, each.relation) for space in queries.spaces for each in space.constraints}
+    is_alike = constraints == {(each.function, each.relation) for each in analysis.constraints}
+    return (is_alike and digest.later.digest() == hashlib.sha256().digest()) or None
 
 
 class _Digest:
-    def __init__(self, analysis: Analysis) -> None:
-        self.hash = hashlib.sha256()
-        self._analysis = analysis
+    """`hash` has what version 1 covered, and `later` the rest."""
+
+    def __init__(self, analysis: Analysis, queries: Queries) -> None:
+        self.hash, self.later = hashlib.sha256(), hashlib.sha256()
+        self._model, self._queries = analysis.model, queries
+        self._seen: set[tuple[Query, RewardStructure, bool]] = set()
+        self.add(self._model.kind.value, self._model.parameters)
+        for space in queries.spaces:
+            self.add_space(space)
+        self.add_node(analysis.property.expression, None)
+
+    @contextmanager
+    def _into_later(self) -> Iterator[None]:
+        earlier, self.hash = self.hash, self.later
+        yield
+        self.hash = earlier
 
     def add(self, *parts: object) -> None:
         self.hash.update(repr(parts).encode())
@@ -42,7 +73,7 @@ class _Digest:
 
     def add_functions(self, indices: Ints) -> None:
         # Indices depend on what the model was asked before, so go by the functions themselves.
-        functions, used = self._analysis.model.functions, distinct(indices)
+        functions, used = self._model.functions, distinct(indices)
         texts = [str(functions[index]) for index in used]
         ranks = np.zeros(len(functions), np.int32)
         ranks[used] = np.argsort(np.argsort(np.array(texts, object)))
@@ -64,6 +95,8 @@ class _Digest:
                 for field in fields(node):
                     if field.compare:
                         self.add_node(getattr(node, field.name), node if isinstance(node, Query) else query)
+                with self._into_later():
+                    self._add_reads(node)
             case RewardStructure() if query is not None:
                 self._add_rewards(node, query)
             case tuple():
@@ -75,9 +108,15 @@ class _Digest:
 
     def _add_meaning(self, expression: Expression) -> None:
         if not expression.is_stateful:
-            self.add(str(evaluate(expression)))
+            self.add(
+                str(
+                    value.approximation()
+                    if isinstance(value := evaluate_loosely(expression, {}), Irrational)
+                    else value
+                )
+            )
             return
-        for space in self._analysis.spaces:
+        for space in self._queries.spaces:
             # It need not have a value in the states that only another query explores.
             with suppress(Error):
                 if expression.type is Type.BOOL:
@@ -86,13 +125,24 @@ class _Digest:
                     self.add_functions(space.values.evaluate(expression))
 
     def _add_rewards(self, structure: RewardStructure, query: Query) -> None:
-        for space in self._analysis.queries.spaces_of(query):
+        """In the place and form that version 1 had."""
+        for space in self._queries.spaces_of(query):
             if rewards := space.rewards.get(structure):
                 self.add_functions(np.concatenate([rewards.state, rewards.choice]))
-                if rewards.edge is not None and structure in _costs(query):
+                if rewards.edge is not None and isinstance(query, Probability):
                     self.add_functions(rewards.edge)
+                self._seen.add((query, structure, isinstance(query, Probability)))
 
-
-def _costs(query: Query) -> list[RewardStructure | None]:
-    paths = [part for part in vars(query).values() if isinstance(part, Until)]
-    return [window.cost for path in paths for window in path.windows]
+    def _add_reads(self, node: object) -> None:
+        """All else that a query's footprint lists, and which state is a filter's first."""
+        if isinstance(node, Filter) and node.operation == "first":
+            with suppress(UnsupportedError):
+                self.add_arrays(self._queries.select(node).states)
+        if isinstance(node, Query):
+            reads = node.footprint(self._model.kind)
+            for space in self._queries.spaces_of(node):
+                for structure in (*reads.rewards, *reads.edge_rewards):
+                    rewards, by_edge = space.rewards[structure], structure in reads.edge_rewards
+                    if (node, structure, by_edge) not in self._seen:
+                        self.add_functions(np.concatenate([rewards.state, rewards.choice]))
+                        self.add_functions(edge_rewards(space, structure) if by_edge else rewards.state[:0])

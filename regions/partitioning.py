@@ -23,7 +23,7 @@ from regions.boxes import Box, Point
 from regions.checkpoints import DEFAULT_CHECKPOINT_SECONDS, Checkpoint
 from regions.distribution import distributed, round_size
 from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
-from regions.fingerprints import fingerprint
+from regions.fingerprints import TOO_OLD, fingerprint, vouches
 from regions.rebounding import rebound
 from regions.refinement import Goal, Leaves, Refinement
 
@@ -80,6 +80,7 @@ class Partition:
 
     def __init__(self, record: storage.Record, analysis: Analysis | None = None) -> None:
         self._analysis = analysis
+        self._without_model = "this partition was loaded without its model; use Partition.load(path, model)"
         self._fingerprint = record.fingerprint
         self._refinement = record.refinement
         self._joined: tuple[Refinement, Leaves] | None = None
@@ -103,7 +104,7 @@ class Partition:
     @property
     def analysis(self) -> Analysis:
         if self._analysis is None:
-            raise Error("this partition was loaded without its model; use Partition.load(path, model)")
+            raise Error(self._without_model)
         return self._analysis.explore()
 
     @property
@@ -193,7 +194,7 @@ class Partition:
 
     def _steps(self, goal: Goal, budget: Budget, workers: Workers, checkpoint: Checkpoint | None) -> Task:
         with self._lock, distributed(analysis := self.analysis, workers):
-            if checkpoint and (further := checkpoint.open()):
+            if checkpoint and (further := checkpoint.open(analysis)):
                 self._refinement, self.history = further.refinement, further.history
                 self.notes = further.notes | self.notes
             earlier = self.history[-1][0] if self.history else 0.0
@@ -264,7 +265,11 @@ class Partition:
         if model is None:
             return Partition(record)
         analysis = Analysis(model, property or record.property_text, record.refinement.undecided.boxes.region)
-        if fingerprint(analysis.explore()) != record.fingerprint:
+        if (is_same := vouches(record.fingerprint, analysis.explore())) is None:
+            readable = Partition(record)
+            readable._without_model = f"{path} {TOO_OLD}; compute it again"
+            return readable
+        if not is_same:
             raise Error(f"{path} was computed for another model, other constants or another property")
         return Partition(record, analysis)
 

@@ -10,6 +10,7 @@ from parametric.abstraction.concrete import Concrete
 from parametric.algebra.table import ZERO
 from parametric.arrays import Ints, Longs, Mask, gather_segments, owners, starts_of
 from parametric.language.syntax import Expression, Kind, Label, RewardStructure
+from parametric.statespace.depth import Depth
 from parametric.statespace.sparse import Rewards, Rows, StateSpace, StateValues
 
 
@@ -96,7 +97,12 @@ class Labelled:
         return self.labels[cast(Label, condition).name]
 
     def explore(
-        self, stop: Expression, rewards: Sequence[RewardStructure], costs: Sequence[RewardStructure]
+        self,
+        stop: Expression,
+        rewards: Sequence[RewardStructure],
+        costs: Sequence[RewardStructure],
+        *,
+        depth: Depth | None,
     ) -> StateSpace:
         blocks = self.blocks
         earned = {} if self.rewards is None else dict.fromkeys(rewards, self.rewards)

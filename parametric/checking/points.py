@@ -12,8 +12,9 @@ from parametric.algebra.arguments import Batch, read_arguments
 from parametric.algebra.floats import function_signs
 from parametric.algebra.numbers import exact, to_text
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Longs
+from parametric.arrays import Floats, Ints, Longs
 from parametric.errors import Error
+from parametric.numeric.enclosure import Points
 from parametric.reduction.problem import Reduction, Signs
 from parametric.statespace.points import read_point, require_names, require_valid, signs_at
 from parametric.statespace.sparse import StateSpace
@@ -90,6 +91,11 @@ class PointSet:
                 alike[1:] &= self._signs(function, indices[left[1:]]) == sign
             yield reduction, left[alike]
             left = left[~alike]
+
+    def ceiling(self, functions: Ints) -> Floats:
+        """The greatest value of each function at any point."""
+        points = Points(self.points)
+        return np.array([np.max(points.enclose(self.functions[index])[1]) for index in functions.tolist()])
 
     def _signs(self, function: int, indices: Longs) -> NDArray[Any]:
         if self._arrays is None:

@@ -20,8 +20,8 @@ from parametric.graph.ends import end_components
 from parametric.graph.graph import Graph, keep_edges
 from parametric.language.evaluation import RELATIONS
 from parametric.language.properties import Optimum, Probability, Quantile, Threshold, Until, Window
-from parametric.language.syntax import TRUE, Expression, Kind, Literal, Op, RewardStructure, Type
-from parametric.language.traversal import disjunction, negate, walk
+from parametric.language.syntax import FALSE, TRUE, Expression, Kind, Literal, Op, RewardStructure, Type
+from parametric.language.traversal import disjunction, footprint_of, negate
 from parametric.reduction.costs import edge_costs
 from parametric.statespace.model import Model
 from parametric.statespace.points import signs_at
@@ -47,16 +47,6 @@ def quantile_values(evaluator: "Evaluator", quantile: Quantile, cells: Cells) ->
     return np.array([ends.get(turn, (turn - 1) * search.unit) for turn in turns], object)
 
 
-def _structures(expression: Expression) -> list[RewardStructure]:
-    """The reward structures that a property uses anywhere."""
-    found = []
-    for node in walk(expression):
-        paths = (getattr(node, name, None) for name in ("path", "condition"))
-        found += [window.cost for path in paths if isinstance(path, Until) for window in path.windows]
-        found.append(getattr(node, "rewards", None))
-    return [structure for structure in dict.fromkeys(found) if structure is not None]
-
-
 class _Search:
     def __init__(self, evaluator: "Evaluator", quantile: Quantile, query: Probability, path: Until) -> None:
         self._evaluator, self._quantile, self._query, self._path = evaluator, quantile, query, path
@@ -73,7 +63,8 @@ class _Search:
             raise Error(message, quantile.position)
         if self._window.cost is None and evaluator.model.kind is Kind.CTMC:
             raise UnsupportedError("a quantile of continuous time is not supported", quantile.position)
-        self._space = evaluator.model.explore(costs=_structures(quantile))
+        reads = footprint_of(quantile, evaluator.model.kind)
+        self._space = evaluator.model.explore(FALSE, reads.rewards, reads.edge_rewards)
         self._graph = Graph(self._space.rows)
         self.unit, self._greatest_cost = self._scale(self._window)
 

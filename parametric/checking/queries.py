@@ -14,7 +14,7 @@ from parametric.checking.cells import Cells, Exacts
 from parametric.checking.intervals import Intervals
 from parametric.checking.points import PointSet
 from parametric.checking.sharing import shared_bounds, shared_exact
-from parametric.language.properties import CumulativeReward, InstantReward, Probability, Query, Until
+from parametric.language.properties import Query
 from parametric.language.syntax import Expression
 from parametric.language.traversal import has_operator
 from parametric.numeric.points import bounds_at
@@ -137,14 +137,7 @@ class Queries:
 
         if self._model.definition.signature.has_intervals:
             return PreparedIntervals(self._model, query, decide, whole)
-        repays_lumping = len(self._points.points) > 1 or _takes_many_steps(query)
-        return prepare(self._model, query, decide=decide, all_states=whole, lump=repays_lumping)
-
-
-def _takes_many_steps(query: Query) -> bool:
-    match query:
-        case Probability(path=Until() as path):
-            return bool(path.windows)
-        case CumulativeReward():
-            return query.horizon is not None
-    return isinstance(query, InstantReward)
+        repays_lumping = len(self._points.points) > 1 or query.footprint(self._model.kind).is_bounded
+        return prepare(
+            self._model, query, decide=decide, all_states=whole, lump=repays_lumping, ceiling=self._points.ceiling
+        )

@@ -194,7 +194,7 @@ def _sub_model(violation: Violation, states: Mask, choices: Mask, edges: Mask) -
     model, space, graph = violation.claim.model, violation.space, violation.graph
     missing = ~edges & violation.edges_within(states) & violation.moving[graph.edge_state] & choices[graph.edge_choice]
     if not missing.any():
-        return model.restrict(states, choices, violation.claim.stop)
+        return model.restrict(states, choices, violation.claim.stop, violation.claim.depth)
     # Commands that were left out join some of these states too.
     size = space.rows.num_states
     values = space.values.regroup(np.arange(size, dtype=np.int32), size + 1, space.initial)

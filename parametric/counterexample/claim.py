@@ -13,6 +13,7 @@ from parametric.language.syntax import FALSE, Apply, Expression, Kind, Label, Op
 from parametric.language.traversal import disjunction, has_operator, negate
 from parametric.reduction.plan import Request
 from parametric.reduction.windows import span
+from parametric.statespace.depth import Depth, step_depth
 from parametric.statespace.model import Model
 
 _OPPOSITE = {Op.LESS: Op.AT_LEAST, Op.AT_MOST: Op.GREATER, Op.GREATER: Op.AT_MOST, Op.AT_LEAST: Op.LESS}
@@ -56,6 +57,10 @@ class Claim:
     def stop(self) -> Expression:
         """Where exploration can end."""
         return FALSE if self.is_nested else disjunction(self.path.goal, negate(self.path.stay))
+
+    @property
+    def depth(self) -> Depth | None:
+        return None if self.is_nested or self.steps is None else step_depth(max(self.steps, 0))
 
     @property
     def named_point(self) -> dict[str, Fraction]:

@@ -148,8 +148,8 @@ class Violation:
 def _explore(claim: Claim, origins: bool) -> StateSpace:
     """The choices of an MDP are named by their commands, if the model has any."""
     with suppress(UnsupportedError):
-        return claim.model.explore(claim.stop, origins=origins or claim.model.kind is Kind.MDP)
-    return claim.model.explore(claim.stop, origins=origins)
+        return claim.model.explore(claim.stop, depth=claim.depth, origins=origins or claim.model.kind is Kind.MDP)
+    return claim.model.explore(claim.stop, depth=claim.depth, origins=origins)
 
 
 def satisfying(claim: Claim, space: StateSpace, condition: Expression) -> Mask:

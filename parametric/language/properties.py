@@ -1,10 +1,13 @@
 """The syntax tree of properties. Their operators are expressions, so they nest and take part in arithmetic."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
+from typing import Self
 
-from parametric.language.syntax import TRUE, Compound, Expression, Op, RewardStructure
+from parametric.errors import Error
+from parametric.language.syntax import TRUE, Compound, Expression, Kind, Op, RewardStructure
 
 
 class Optimum(StrEnum):
@@ -61,11 +64,33 @@ class Operator(Compound):
 
 
 @dataclass(frozen=True)
-class Query(Operator):
+class Footprint:
+    """What a query reads of a model, besides its transitions and the conditions that are its children.
+
+    Exploration, bisimulation and the fingerprints of stored partitions all go by this alone.
+    """
+
+    rewards: tuple[RewardStructure, ...] = ()  # Read for each choice.
+    edge_rewards: tuple[RewardStructure, ...] = ()  # Read for each edge.
+    counts_steps: bool = False  # Whether a step that changes nothing can matter.
+    is_probability: bool = False
+    monotone: int = 0  # 1 if the value cannot fall when the conditions hold in more states, -1 if it cannot rise.
+    is_bounded: bool = False  # By steps, time or costs.
+
+
+@dataclass(frozen=True)
+class Query(Operator, ABC):
     """A number for each state. `optimum` is set on every MDP; `nature` resolves intervals."""
 
     optimum: Optimum | None
     nature: Optimum | None
+
+    @abstractmethod
+    def footprint(self, kind: Kind) -> Footprint: ...
+
+    def with_horizon(self, bound: Fraction) -> Self:
+        """The same query with this in the place of its one bound."""
+        raise Error("times need a query with one bound to vary, such as P=? [F<=1 ...] or R=? [C<=1]", self.position)
 
 
 @dataclass(frozen=True)
@@ -76,6 +101,24 @@ class Probability(Query):
     @property
     def children(self) -> tuple[Expression, ...]:
         return self.path.children + (self.condition.children if self.condition else ())
+
+    def footprint(self, kind: Kind) -> Footprint:
+        windows = [each for path in (self.path, self.condition) if isinstance(path, Until) for each in path.windows]
+        has_steps = not kind.has_rates and any(window.cost is None for window in windows)
+        return Footprint(
+            edge_rewards=tuple(dict.fromkeys(window.cost for window in windows if window.cost is not None)),
+            counts_steps=has_steps or isinstance(self.path, Next),
+            is_probability=True,
+            monotone=0 if self.condition else -1 if isinstance(self.path, Until) and self.path.negated else 1,
+            is_bounded=bool(windows),
+        )
+
+    def with_horizon(self, bound: Fraction) -> Self:
+        match self.path:
+            case Until(windows=(window,)) as path if len({window.low, window.high} - {None}) == 1:
+                low, high = (None if end is None else bound for end in (window.low, window.high))
+                return replace(self, path=replace(path, windows=(replace(window, low=low, high=high),)))
+        return super().with_horizon(bound)
 
 
 @dataclass(frozen=True)
@@ -90,6 +133,12 @@ class ReachReward(Query):
     def children(self) -> tuple[Expression, ...]:
         return (self.goal, *(self.condition.children if self.condition else ()))
 
+    def footprint(self, kind: Kind) -> Footprint:
+        if self.rewards is None:
+            return Footprint(counts_steps=not kind.has_rates)
+        # Which edge is taken bears on the condition.
+        return Footprint(edge_rewards=(self.rewards,)) if self.condition else Footprint((self.rewards,))
+
 
 @dataclass(frozen=True)
 class CumulativeReward(Query):
@@ -98,16 +147,32 @@ class CumulativeReward(Query):
     rewards: RewardStructure
     horizon: Fraction | None
 
+    def footprint(self, kind: Kind) -> Footprint:
+        is_bounded = self.horizon is not None
+        return Footprint((self.rewards,), counts_steps=is_bounded and not kind.has_rates, is_bounded=is_bounded)
+
+    def with_horizon(self, bound: Fraction) -> Self:
+        return super().with_horizon(bound) if self.horizon is None else replace(self, horizon=bound)
+
 
 @dataclass(frozen=True)
 class InstantReward(Query):
     rewards: RewardStructure
     instant: Fraction
 
+    def footprint(self, kind: Kind) -> Footprint:
+        return Footprint((self.rewards,), counts_steps=not kind.has_rates, is_bounded=True)
+
+    def with_horizon(self, bound: Fraction) -> Self:
+        return replace(self, instant=bound)
+
 
 @dataclass(frozen=True)
 class LongRunReward(Query):
     rewards: RewardStructure
+
+    def footprint(self, kind: Kind) -> Footprint:
+        return Footprint((self.rewards,), counts_steps=not kind.has_rates)
 
 
 @dataclass(frozen=True)
@@ -117,6 +182,9 @@ class LongRunProbability(Query):
     @property
     def children(self) -> tuple[Expression, ...]:
         return (self.holds,)
+
+    def footprint(self, kind: Kind) -> Footprint:
+        return Footprint(counts_steps=not kind.has_rates, is_probability=True, monotone=1)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from fractions import Fraction
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from parametric.errors import Position
 
@@ -15,6 +15,24 @@ class Kind(StrEnum):
     DTMC = "dtmc"
     MDP = "mdp"
     CTMC = "ctmc"
+
+    @property
+    def has_choices(self) -> bool:
+        """Whether a policy picks among the choices of a state."""
+        return _TRAITS[self].has_choices
+
+    @property
+    def has_rates(self) -> bool:
+        """Whether time is continuous, and weights are rates."""
+        return _TRAITS[self].has_rates
+
+
+class _Traits(NamedTuple):
+    has_choices: bool
+    has_rates: bool
+
+
+_TRAITS = {Kind.DTMC: _Traits(False, False), Kind.MDP: _Traits(True, False), Kind.CTMC: _Traits(False, True)}
 
 
 class Type(StrEnum):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
-from parametric.language.properties import Operator
-from parametric.language.syntax import FALSE, TRUE, Apply, Expression, Literal, Op, Parameter, Type, Variable
+from parametric.language.properties import Footprint, Operator, Query
+from parametric.language.syntax import FALSE, TRUE, Apply, Expression, Kind, Literal, Op, Parameter, Type, Variable
 
 
 def walk(expression: Expression) -> Iterator[Expression]:
@@ -49,6 +49,16 @@ def first_parameter(expression: Expression) -> Parameter:
 def has_operator(expression: Expression) -> bool:
     """Whether it holds a query, threshold, filter or quantile."""
     return any(isinstance(node, Operator) for node in walk(expression))
+
+
+def footprint_of(expression: Expression, kind: Kind) -> Footprint:
+    """The rewards that any query of a property reads, and whether any counts steps."""
+    parts = [node.footprint(kind) for node in walk(expression) if isinstance(node, Query)]
+    return Footprint(
+        tuple(dict.fromkeys(structure for part in parts for structure in part.rewards)),
+        tuple(dict.fromkeys(structure for part in parts for structure in part.edge_rewards)),
+        any(part.counts_steps for part in parts),
+    )
 
 
 def negate(condition: Expression) -> Expression:

@@ -25,7 +25,7 @@ _FEW_EDGE_VISITS = 10**7
 
 
 def can_solve(problem: Problem) -> bool:
-    is_plain = not isinstance(problem, IntervalProblem) and not problem.functions.is_rounded
+    is_plain = not isinstance(problem, IntervalProblem) and not problem.is_approximate
     return is_plain and all(each.rows.num_states <= _MOST_STATES for each in timed_parts(problem))
 
 

@@ -1,6 +1,7 @@
 """Conditional probabilities and rewards: a path that fails the condition starts again."""
 
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def plan_conditional_reward(request: Request, query: ReachReward, condition: Unt
     if condition.windows:
         raise request.refuse("a conditional reward cannot have bounds or X in its condition")
     path = Until(TRUE, query.goal)
-    space = _explore(request, path, condition, query.rewards)
+    space = _explore(request, path, condition)
     if not Graph(space.rows).is_chain:
         raise request.refuse("conditional rewards are not supported on an MDP")
     system = _monitor(request, space, _paid_on_states(request, space, query.rewards), path, condition, (INFINITE, ZERO))
@@ -63,14 +64,14 @@ def plan_conditional_reward(request: Request, query: ReachReward, condition: Unt
     return Plan(space, pose)
 
 
-def _explore(request: Request, path: Until, condition: Until, rewards: RewardStructure | None = None) -> StateSpace:
+def _explore(request: Request, path: Until, condition: Until) -> StateSpace:
     def decided(until: Until) -> Expression:
         waits = whole_range(request, until.windows)[0] > 0
         return negate(until.stay) if waits else disjunction(until.goal, negate(until.stay))
 
-    stop = conjunction(decided(path), decided(condition))
-    conditions = [path.stay, path.goal, condition.stay, condition.goal]
-    return request.explore(conditions, stop, costs=[] if rewards is None else [rewards])
+    lasts = [whole_range(request, until.windows)[1] for until in (path, condition)]
+    horizon = None if None in lasts else Fraction(max(last or 0 for last in lasts))
+    return request.explore(conjunction(decided(path), decided(condition)), horizon)
 
 
 def _paid_on_states(request: Request, space: StateSpace, structure: RewardStructure | None) -> System:

@@ -46,7 +46,8 @@ def plan_cost_bounded(request: Request, path: Until) -> Plan:
     structures = list(dict.fromkeys(window.cost for window in path.windows))
     waits = any(window.low is not None for window in path.windows)
     stop = negate(path.stay) if waits else disjunction(path.goal, negate(path.stay))
-    space = request.explore([path.stay, path.goal], stop, costs=[each for each in structures if each is not None])
+    steps = None if request.timed else whole_range(request, [each for each in path.windows if each.cost is None])[1]
+    space = request.explore(stop, None if steps is None else Fraction(steps))
     stay, goal = request.holds(space, path.stay), request.holds(space, path.goal)
     graph = Graph(space.rows)
     moves = stay if waits else stay & ~goal

@@ -23,6 +23,7 @@ from parametric.reduction.nature import at_most, close_traps, open_traps, tighte
 from parametric.reduction.plan import Request, step_rewards
 from parametric.reduction.prepare import prepare
 from parametric.reduction.problem import Decide, Problem, Reduction, Signs
+from parametric.statespace.depth import Depth
 from parametric.statespace.sparse import Rewards, Rows, StateSpace
 
 if TYPE_CHECKING:
@@ -50,7 +51,12 @@ class IntervalSource(Protocol):
     def kind(self) -> Kind: ...
 
     def explore(
-        self, stop: Expression, rewards: Sequence[RewardStructure], costs: Sequence[RewardStructure]
+        self,
+        stop: Expression,
+        rewards: Sequence[RewardStructure],
+        costs: Sequence[RewardStructure],
+        *,
+        depth: Depth | None,
     ) -> StateSpace: ...
 
 
@@ -73,10 +79,15 @@ class PreparedIntervals:
         return self._source.kind
 
     def explore(
-        self, stop: Expression, rewards: Sequence[RewardStructure], costs: Sequence[RewardStructure]
+        self,
+        stop: Expression,
+        rewards: Sequence[RewardStructure],
+        costs: Sequence[RewardStructure],
+        *,
+        depth: Depth | None,
     ) -> StateSpace:
         """The source's states, with each interval as one function."""
-        self.space = space = self._source.explore(stop, rewards, costs)
+        self.space = space = self._source.explore(stop, rewards, costs, depth=depth)
         if space.functions.parameters:
             raise UnsupportedError(
                 f"an interval model cannot have parameters too; give {', '.join(space.functions.parameters)} "

@@ -16,12 +16,10 @@ from parametric.reduction.system import System, collapse, embed, keep_states, re
 
 
 def plan_long_run(request: Request, query: LongRunProbability | LongRunReward) -> Plan:
-    probability = isinstance(query, LongRunProbability)
+    space, probability = request.explore(), isinstance(query, LongRunProbability)
     if isinstance(query, LongRunProbability):
-        space = request.explore([query.holds])
         reward: Ints | int = np.repeat(indicator(request.holds(space, query.holds)), np.diff(space.rows.choice_start))
     else:
-        space = request.explore(rewards=[query.rewards])
         reward = step_rewards(space, query.rewards)
     prepared = request.simplify(request.system(space, ZERO, reward), Freedom.ABSORB)
     return Plan(space, lambda claims: _pose(request, prepared, claims, probability))

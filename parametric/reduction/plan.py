@@ -1,13 +1,14 @@
 """What every kind of property starts from, and what it hands back."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import cast
 
 import numpy as np
 
+from parametric.algebra.numbers import to_float
 from parametric.algebra.table import ONE, ZERO
 from parametric.arrays import Ints, Mask, owners
 from parametric.errors import UnsupportedError
@@ -21,6 +22,7 @@ from parametric.reduction.problem import Decide, Inner, Problem
 from parametric.reduction.shortcuts import take_shortcuts
 from parametric.reduction.signatures import Freedom
 from parametric.reduction.system import System, drop_edges, embed, restrict, trim
+from parametric.statespace.depth import Ceiling, step_depth, time_depth
 from parametric.statespace.model import Model
 from parametric.statespace.sparse import StateSpace
 
@@ -49,6 +51,8 @@ class Request:
     all_states: bool
     lump: bool
     policy: bool
+    ceiling: Ceiling | None = None
+    limited: bool = True
 
     @property
     def maximize(self) -> bool:
@@ -61,15 +65,16 @@ class Request:
     def refuse(self, what: str) -> UnsupportedError:
         return UnsupportedError(what, self.query.position)
 
-    def explore(
-        self,
-        conditions: Sequence[Expression] = (),
-        stop: Expression = FALSE,
-        rewards: Sequence[RewardStructure] = (),
-        costs: Sequence[RewardStructure] = (),
-    ) -> StateSpace:
-        whole = self.all_states or any(map(has_operator, conditions))
-        space = self.model.explore(FALSE if whole else stop, tuple(rewards), tuple(costs))
+    def explore(self, stop: Expression = FALSE, horizon: Fraction | None = None) -> StateSpace:
+        """With the rewards of the query's footprint. What lies behind `stop` or the `horizon` may be left out."""
+        reads, depth = self.query.footprint(self.model.kind), None
+        if self.all_states or any(map(has_operator, self.query.children)):
+            stop = FALSE
+        elif horizon is not None and self.limited and not self.timed:
+            depth = step_depth(max(int(horizon), 0))
+        elif horizon is not None and self.limited and self.ceiling and reads.is_probability:
+            depth = time_depth(to_float(horizon), self.ceiling)
+        space = self.model.explore(stop, reads.rewards, reads.edge_rewards, depth=depth)
         if space.upper is not None:
             raise self.refuse("models with intervals are not supported here")
         return space

@@ -2,7 +2,8 @@
 
 import threading
 from collections import deque
-from functools import cache
+from dataclasses import replace
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -24,9 +25,10 @@ from parametric.reduction.costs import plan_cost_bounded
 from parametric.reduction.longrun import plan_long_run
 from parametric.reduction.plan import Plan, Request
 from parametric.reduction.problem import UNDEFINED, Decide, Prepared, Reduction, Signs
-from parametric.reduction.qualitative import classify
+from parametric.reduction.qualitative import BeyondFrontierError, classify
 from parametric.reduction.rewards import plan_cumulative, plan_instant, plan_reach_reward
 from parametric.reduction.until import plan_next, plan_until
+from parametric.statespace.depth import Ceiling
 from parametric.statespace.model import Model
 
 _CACHED_REDUCTIONS = 64
@@ -40,14 +42,17 @@ def prepare(
     all_states: bool = False,
     lump: bool = True,
     policy: bool = False,
+    ceiling: Ceiling | None = None,
+    limited: bool = True,
 ) -> Prepared:
     """Explore as far as the query needs, and simplify in the ways that hold for all parameter values.
 
     `decide` answers conditions with nested operators. `all_states` maps every state of the whole model, not just
     the initial ones. Without `lump`, only the steps that pay for a single point are taken. `policy` asks for
-    `Reduction.lift_policy`, whose choices are indices into the rows of the problem and of the space.
+    `Reduction.lift_policy`, whose choices are indices into the rows of the problem and of the space. If `limited`, a step bound
+    ends the exploration, and so does a time bound, given a `ceiling` on the rates at all points of interest.
     """
-    request = Request(model, query, decide, all_states, lump, policy)
+    request = Request(model, query, decide, all_states, lump, policy, ceiling, limited)
     return _Prepared(request, _plan(request))
 
 
@@ -76,6 +81,7 @@ def _plan(request: Request) -> Plan:
 class _Prepared:
     def __init__(self, request: Request, plan: Plan) -> None:
         self.space = plan.space
+        self._request = request
         self._pose = plan.pose
         self._asked = request.asked(plan.space)
         self._known: deque[tuple[bool, dict[int, int], Reduction]] = deque(maxlen=_CACHED_REDUCTIONS)
@@ -85,7 +91,15 @@ class _Prepared:
         return self._reduction(signs, qualitative=False)
 
     def qualitative(self, signs: Signs) -> Reduction:
-        return self._reduction(signs, qualitative=True)
+        try:
+            return self._reduction(signs, qualitative=True)
+        except BeyondFrontierError:
+            return self._unlimited.qualitative(signs)
+
+    @cached_property
+    def _unlimited(self) -> Prepared:
+        request = replace(self._request, limited=False)
+        return _Prepared(request, _plan(request))
 
     def _reduction(self, signs: Signs, qualitative: bool) -> Reduction:
         signs = cache(signs)

@@ -45,6 +45,12 @@ class Problem:
     duration: Ints | None = None  # A function index for each choice.
     inner: "Inner | None" = None
     time: Fraction | None = None
+    truncated: bool = False  # Whether final values of 1/2 stand for states that are all but out of reach in time.
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether its values differ from the model's, though by less than the solver allows for rounding."""
+        return self.truncated or self.functions.is_rounded
 
     @property
     def is_chain(self) -> bool:

@@ -1,5 +1,6 @@
 """Whether a probability is 0, 1 or in between, from the graph of its problem alone."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -16,17 +17,29 @@ from parametric.reduction.problem import Problem
 from parametric.statespace.sparse import Rows
 
 
+class BeyondFrontierError(Exception):
+    """The answer depends on states that a time bound left unexplored."""
+
+
 def classify(posed: Posed, claims: Claims) -> Posed:
     """Three absorbing states, worth 0, 1 and 1/2."""
     problem, known = posed.problem, posed.entry >= 0
     asked = mask_of(posed.entry[known], problem.rows.num_states)
     above_zero, below_one = (_differs(problem, extreme, asked, claims) for extreme in (ZERO, ONE))
+    for extreme, found in ((ZERO, above_zero), (ONE, below_one)) if problem.truncated else ():
+        if (_differs(_with_frontier(problem, extreme), extreme, asked, claims) != found)[asked].any():
+            raise BeyondFrontierError
     entry = posed.entry.copy()
     entry[known] = (above_zero.astype(np.int32) + (above_zero & below_one))[entry[known]]
     nothing = np.zeros(0, np.int32)
     rows = Rows(np.zeros(4, np.int32), np.zeros(1, np.int32), nothing, nothing)
     final = np.array([ZERO, ONE, problem.functions.constant(Fraction(1, 2))], np.int32)
     return Posed(Problem(problem.functions, rows, nothing, final, problem.maximize, probability=True), entry)
+
+
+def _with_frontier(problem: Problem, value: int) -> Problem:
+    inner = problem.inner and replace(problem.inner, problem=_with_frontier(problem.inner.problem, value))
+    return replace(problem, final=np.where(problem.final > ONE, np.int32(value), problem.final), inner=inner)
 
 
 def _differs(problem: Problem, extreme: int, asked: Mask, claims: Claims) -> Mask:

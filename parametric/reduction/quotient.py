@@ -16,8 +16,9 @@ from parametric.calls import public
 from parametric.errors import Error, UnsupportedError, suggestion
 from parametric.graph.graph import Graph, split_edges
 from parametric.language import properties as ast
-from parametric.language.syntax import FALSE, Expression, Kind, RewardStructure, Type
-from parametric.language.traversal import has_operator, walk
+from parametric.language.properties import Footprint
+from parametric.language.syntax import FALSE, Expression, Kind, Type
+from parametric.language.traversal import footprint_of, has_operator, walk
 from parametric.reduction.claims import Claims
 from parametric.reduction.lumping import lump, sweep
 from parametric.reduction.signatures import Freedom
@@ -48,16 +49,17 @@ def bisimulation(model: Model, property: str | ast.Property | None = None, kind:
     weak = kind == "weak"
     if weak and model.kind is Kind.MDP:
         raise UnsupportedError("weak bisimulation is for DTMCs and CTMCs; an MDP has the strong kind")
-    costs: list[RewardStructure] = []
+    reads = Footprint(model.reward_structures)
     if property is None:
-        atoms, rewards = list(model.definition.program.labels.values()), list(model.reward_structures)
+        atoms = list(model.definition.program.labels.values())
     else:
         expression = model.resolve(property).expression
-        atoms, (rewards, costs) = list(_atoms(expression)), _structures(expression, weak, model.kind)
-    space = model.explore(FALSE, rewards, costs)
+        atoms, reads = list(_atoms(expression)), footprint_of(expression, model.kind)
+        _require_preserved(expression, weak, model.kind)
+    space = model.explore(FALSE, reads.rewards, reads.edge_rewards)
     if space.upper is not None:
         raise UnsupportedError("bisimulation of models with intervals is not supported")
-    edge_class = _classes([space.rewards[structure].edge for structure in costs], len(space.rows.target))
+    edge_class = _classes([space.rewards[structure].edge for structure in reads.edge_rewards], len(space.rows.target))
     block, rewarded = _partition(space, atoms, edge_class, weak)
     graph = Graph(space.rows)
     inert = (block[space.rows.target] == block[graph.edge_state]) & (edge_class == 0) & weak
@@ -73,35 +75,12 @@ def _atoms(expression: Expression) -> Iterator[Expression]:
             yield part
 
 
-def _structures(expression: Expression, weak: bool, kind: Kind) -> tuple[list[RewardStructure], list[RewardStructure]]:
-    """The rewards that a property reads, and those that it reads edge by edge."""
-    rewards, costs = [], []
+def _require_preserved(expression: Expression, weak: bool, kind: Kind) -> None:
     for node in walk(expression):
         if isinstance(node, ast.Filter) and node.operation in ("sum", "avg", "count", "first", "state"):
             raise UnsupportedError(f"the filter '{node.operation}' depends on which states are merged", node.position)
-        if weak and _counts_steps(node, kind):
+        if weak and isinstance(node, ast.Query) and node.footprint(kind).counts_steps:
             raise UnsupportedError("this counts steps, which only strong bisimulation keeps", node.position)
-        if isinstance(node, ast.Probability) and isinstance(node.path, ast.Until):
-            costs += [window.cost for window in node.path.windows if window.cost is not None]
-        elif isinstance(node, ast.ReachReward) and node.rewards and node.condition:
-            costs.append(node.rewards)
-        elif isinstance(node, ast.ReachReward | ast.CumulativeReward | ast.InstantReward | ast.LongRunReward):
-            rewards += [node.rewards] if node.rewards else []
-    return rewards, costs
-
-
-def _counts_steps(node: Expression, kind: Kind) -> bool:
-    stepped = kind is not Kind.CTMC
-    match node:
-        case ast.Probability(path=ast.Next()):
-            return True
-        case ast.Probability(path=ast.Until(windows=windows)):
-            return stepped and any(window.cost is None for window in windows)
-        case ast.ReachReward():
-            return stepped and node.rewards is None
-        case ast.CumulativeReward():
-            return stepped and node.horizon is not None
-    return stepped and isinstance(node, ast.Query)
 
 
 def _classes(columns: Sequence[Ints | None], size: int) -> Ints:

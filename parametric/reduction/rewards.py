@@ -17,7 +17,7 @@ from parametric.statespace.sparse import StateSpace
 
 
 def plan_reach_reward(request: Request, query: ReachReward) -> Plan:
-    space = request.explore([query.goal], stop=query.goal, rewards=[query.rewards] if query.rewards else [])
+    space = request.explore(query.goal)
     goal = request.holds(space, query.goal)
     final = np.where(goal, np.int32(ZERO), np.int32(INFINITE))
     prepared = request.simplify(request.system(space, final, step_rewards(space, query.rewards)), Freedom.SKIP, goal)
@@ -35,7 +35,7 @@ def plan_reach_reward(request: Request, query: ReachReward) -> Plan:
 
 def plan_cumulative(request: Request, query: CumulativeReward) -> Plan:
     horizon = None if query.horizon is None else horizon_of(request, query.horizon)
-    space = request.explore(rewards=[query.rewards])
+    space = request.explore(horizon=horizon)
     system = request.system(space, ZERO, step_rewards(space, query.rewards))
     if horizon is not None:
         return _plan_finite(request, space, system, horizon)
@@ -50,7 +50,7 @@ def plan_cumulative(request: Request, query: CumulativeReward) -> Plan:
 
 def plan_instant(request: Request, query: InstantReward) -> Plan:
     horizon = horizon_of(request, query.instant)
-    space = request.explore(rewards=[query.rewards])
+    space = request.explore(horizon=horizon)
     return _plan_finite(request, space, request.system(space, space.rewards[query.rewards].state), horizon)
 
 

@@ -21,7 +21,7 @@ from parametric.reduction.windows import span
 
 
 def plan_next(request: Request, path: Next) -> Plan:
-    space = request.explore([path.goal], stop=negate(Label(Type.BOOL, "init")))
+    space = request.explore(negate(Label(Type.BOOL, "init")))
     system = request.system(space, indicator(request.holds(space, path.goal)))
 
     def pose(claims: Claims) -> Posed:
@@ -35,14 +35,32 @@ def plan_next(request: Request, path: Next) -> Plan:
 def plan_until(request: Request, path: Until) -> Plan:
     wait, horizon = span(request, path.windows)
     stop = disjunction(path.goal, negate(path.stay)) if wait is None else negate(path.stay)
-    space = request.explore([path.stay, path.goal], stop)
+    space = request.explore(stop, None if horizon is None else horizon + (wait or 0))
     stay, goal = request.holds(space, path.stay), request.holds(space, path.goal)
     if horizon is not None and horizon < 0:
         stay, goal, wait, horizon = np.zeros_like(stay), np.zeros_like(goal), None, None
-    system = request.system(space, indicator(goal != path.negated))
+    final = indicator(goal != path.negated)
+    if not (request.timed and space.frontier):
+        return Plan(space, _until(request, request.system(space, final), path, stay, goal, wait, horizon))
+    # Any value would do for the frontier. This one keeps the graph from showing a probability of exactly 0 or 1.
+    final[-space.frontier :] = space.functions.constant(Fraction(1, 2))
+    stay[-space.frontier :] = goal[-space.frontier :] = True
+    pose = _until(request, request.system(space, final), path, stay, goal, wait, horizon)
+    return Plan(space, lambda claims: replace(posed := pose(claims), problem=replace(posed.problem, truncated=True)))
+
+
+def _until(
+    request: Request,
+    system: System,
+    path: Until,
+    stay: Mask,
+    goal: Mask,
+    wait: Fraction | None,
+    horizon: Fraction | None,
+) -> Callable[[Claims], Posed]:
     missed = ONE if path.negated else ZERO
     if wait is None:
-        return Plan(space, reach_within(request, system, goal | ~stay, missed, horizon))
+        return reach_within(request, system, goal | ~stay, missed, horizon)
     everywhere = replace(system, entry=np.arange(len(goal), dtype=np.int32), lifts=None)
     pose_inner = reach_within(request, everywhere, goal | ~stay, missed, horizon)
     waiting = add_states(restrict(system, stay[system.graph.choice_state]), np.array([missed], np.int32))
@@ -58,7 +76,7 @@ def plan_until(request: Request, path: Until) -> Plan:
         outer = request.simplify(claims.present(outer), Freedom.ABSORB)
         return request.pose(outer, probability=True, horizon=wait, inner=inner.problem)
 
-    return Plan(space, pose)
+    return pose
 
 
 def reach_within(

@@ -62,6 +62,7 @@ def restrict(space: StateSpace, states: Mask | None, choices: Mask | None) -> tu
         rewards={structure: selection.rewards(rewards) for structure, rewards in space.rewards.items()},
         action=_pick(space.action, choice, 0),
         upper=None if space.upper is None else _pick(space.upper, edge, ONE),
+        frontier=0,
         origins=space.origins and _origins(space.origins, edge),
     ), selection
 

@@ -8,6 +8,7 @@ import numpy as np
 from parametric.arrays import owners
 from parametric.errors import Error, UnsupportedError
 from parametric.language.syntax import FALSE, Expression, RewardStructure
+from parametric.statespace.depth import Depth
 from parametric.statespace.derived import restrict
 from parametric.statespace.sparse import Constraint, Rewards, StateSpace
 
@@ -23,7 +24,12 @@ class ExplicitStates:
         self._find_rewards = find_rewards
 
     def explore(
-        self, stop: Expression, rewards: Sequence[RewardStructure], costs: Sequence[RewardStructure], origins: bool
+        self,
+        stop: Expression,
+        rewards: Sequence[RewardStructure],
+        costs: Sequence[RewardStructure],
+        origins: bool,
+        depth: Depth | None,
     ) -> StateSpace:
         space = self._space
         if origins and space.origins is None:

@@ -1,10 +1,10 @@
 """Driving the interpreter through a program's reachable states, all at once or on demand."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from parametric.algebra.table import FunctionTable
+from parametric.algebra.table import ONE, FunctionTable
 from parametric.arrays import Ints, Longs, starts_of
 from parametric.errors import Error
 from parametric.language.syntax import FALSE, Expression, Program, Type
@@ -12,6 +12,7 @@ from parametric.progress import Progress
 from parametric.settings import limits
 from parametric.statespace import interpreter as vm
 from parametric.statespace.commands import Commands
+from parametric.statespace.depth import Depth, Levels
 from parametric.statespace.layout import Layout
 from parametric.statespace.machine import Index, Machine, Pace, enlarged
 from parametric.statespace.sparse import Origins, Rows
@@ -30,6 +31,7 @@ class Moves:
     synchronisation: Ints  # For each move; DEADLOCK or STOPPED for an added self-loop.
     upper: Ints | None
     origins: Origins | None
+    frontier: int = 0
 
 
 class Explorer:
@@ -73,16 +75,32 @@ class Explorer:
         """The packed states met so far."""
         return self._states[: self._registers[vm.STATES] * self._width].reshape(-1, self._width)
 
-    def expand_all(self) -> Moves:
-        """The moves of every reachable state."""
+    def expand_all(self, depth: Depth | None = None) -> Moves:
+        """The moves of every reachable state. Those at the `depth` get a self-loop."""
         self._begin(self._index.capacity)
         pace, registers = Pace(), self._registers
+        levels = depth and Levels(depth, registers.item(vm.STATES))
         with Progress("Exploring", unit="states") as progress:
-            while registers[vm.EXPANDED] < registers[vm.STATES]:
-                self._advance(registers.item(vm.EXPANDED) + pace.next_block(), _NO_AGENDA)
+            while (done := registers.item(vm.EXPANDED)) < registers[vm.STATES]:
+                quota = min(done + pace.next_block(), levels.quota(self._rows()) if levels else _LARGEST_COUNT)
+                if quota <= done:
+                    return self._cut()
+                self._advance(quota, _NO_AGENDA)
                 progress.update(registers.item(vm.EXPANDED))
                 self._require_finite()
         return self._moves()
+
+    def _cut(self) -> Moves:
+        states, moves, edges = (self._registers.item(register) for register in (vm.EXPANDED, vm.MOVES, vm.EDGES))
+        count = self._registers.item(vm.STATES) - states
+        self._make_room(count)
+        added, new = np.arange(count), slice(edges, edges + count)
+        self._move_start[states + 1 : states + count + 1] = moves + 1 + added
+        self._edge_start[moves + 1 : moves + count + 1] = edges + 1 + added
+        self._synchronisation[moves : moves + count] = vm.STOPPED
+        self._target[new], self._weight[new], self._origin[new] = states + added, ONE, -1
+        self._registers[[vm.EXPANDED, vm.MOVES, vm.EDGES]] += count
+        return replace(self._moves(), frontier=count)
 
     def expand(self, numbers: Ints) -> Moves:
         """The moves of the listed states only, in that order. Their successors get numbers."""
@@ -173,14 +191,18 @@ class Explorer:
         if len(self._move_start) <= index.capacity:
             self._move_start = enlarged(self._move_start, registers[vm.EXPANDED] + 1, _ample(index.capacity))
 
-    def _moves(self) -> Moves:
+    def _rows(self) -> Rows:
         states, moves, edges = (self._registers.item(register) for register in (vm.EXPANDED, vm.MOVES, vm.EDGES))
-        weight, upper = self._weight[:edges], None
+        starts = self._move_start[: states + 1], self._edge_start[: moves + 1]
+        return Rows(*starts, self._target[:edges], self._weight[:edges])
+
+    def _moves(self) -> Moves:
+        rows, upper = self._rows(), None
         if isinstance(self.weights, IntervalWeights):
             ends = np.array(self.weights.intervals, np.int32)
-            weight, upper = ends[weight, 0], ends[weight, 1]
-        rows = Rows(self._move_start[: states + 1], self._edge_start[: moves + 1], self._target[:edges], weight)
-        return Moves(rows, self._synchronisation[:moves], upper, self._origins(edges) if self._with_origins else None)
+            rows, upper = replace(rows, weight=ends[rows.weight, 0]), ends[rows.weight, 1]
+        origins = self._origins(len(rows.target)) if self._with_origins else None
+        return Moves(rows, self._synchronisation[: rows.num_choices], upper, origins)
 
     def _origins(self, edges: int) -> Origins:
         """The memo holds an origin as its last branch and the row of the branches before it."""

@@ -9,11 +9,13 @@ import numpy as np
 
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Ints, Mask, owners
+from parametric.calls import public
 from parametric.errors import Error
 from parametric.files import FilePath
 from parametric.language.properties import Property
 from parametric.language.reading import Definition
 from parametric.language.syntax import FALSE, Expression, Kind, RewardStructure
+from parametric.statespace.depth import Depth
 from parametric.statespace.derived import restrict
 from parametric.statespace.documents import space_from_data, space_to_data
 from parametric.statespace.explicit import ExplicitStates
@@ -110,6 +112,7 @@ class Model:
                 return self.properties[key]
         return self.definition.parse_property(property)
 
+    @public
     def explore(
         self,
         stop: Expression = FALSE,
@@ -117,12 +120,14 @@ class Model:
         costs: Sequence[RewardStructure] = (),
         *,
         origins: bool = False,
+        depth: Depth | None = None,
     ) -> StateSpace:
         """The states reachable without passing one that satisfies `stop`. The same `stop` gives the same numbering.
 
         `costs` are rewards that are needed edge by edge. `origins` records the commands behind each edge.
+        States beyond the `depth` may be left out.
         """
-        return self._states.explore(stop, rewards, costs, origins)
+        return self._states.explore(stop, rewards, costs, origins, depth)
 
     def stepper(self, stop: Expression = FALSE) -> Stepper:
         """A way to expand chosen states without building the whole model."""
@@ -131,21 +136,25 @@ class Model:
         return SpaceStepper(self.explore(stop))
 
     def restrict(
-        self, states: Ints | Mask | None = None, choices: Ints | Mask | None = None, stop: Expression = FALSE
+        self,
+        states: Ints | Mask | None = None,
+        choices: Ints | Mask | None = None,
+        stop: Expression = FALSE,
+        depth: Depth | None = None,
     ) -> "Model":
         """The part of `explore(stop)` with only these states and choices, given by number or as masks.
 
         States keep their order. Edges that leave lead to one last state, in which no condition on variables or
         labels holds. An MDP for which `choices` leaves one choice in each state becomes a DTMC.
         """
-        whole = self.explore(stop)
+        whole = self.explore(stop, depth=depth)
         kept_states = _as_mask(states, whole.rows.num_states, "states")
         space, selection = restrict(whole, kept_states, _as_mask(choices, whole.rows.num_choices, "choices"))
         if choices is not None and self.kind is Kind.MDP and space.rows.num_choices == space.rows.num_states:
             space = replace(space, kind=Kind.DTMC)
 
         def find_rewards(structure: RewardStructure, by_edge: bool) -> tuple[Rewards, Sequence[Constraint]]:
-            rewarded = self.explore(stop, [structure], [structure] if by_edge else [])
+            rewarded = self.explore(stop, [structure], [structure] if by_edge else [], depth=depth)
             return selection.rewards(rewarded.rewards[structure]), rewarded.constraints
 
         return self._derive(ExplicitStates(space, find_rewards))

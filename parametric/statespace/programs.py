@@ -13,6 +13,7 @@ from parametric.arrays import Ints, Longs, Mask, mask_of
 from parametric.language.syntax import FALSE, Expression, Kind, Label, Program, RewardStructure, Type
 from parametric.language.traversal import substitute, walk
 from parametric.statespace import interpreter as vm
+from parametric.statespace.depth import Depth, Levels
 from parametric.statespace.explorer import Explorer, Moves
 from parametric.statespace.initial import initial_condition, initial_states
 from parametric.statespace.layout import Layout
@@ -33,6 +34,13 @@ class _Exploration:
     space: StateSpace
     rewards: dict[tuple[RewardStructure, bool], tuple[Rewards, tuple[Constraint, ...]]]
 
+    def serves(self, stop: Expression, depth: Depth | None) -> bool:
+        """Whether exploring anew would give the same."""
+        if stop != self.stop or depth is None:
+            return stop == self.stop and not self.moves.frontier
+        rows = self.moves.rows
+        return Levels(depth, len(self.space.initial)).quota(rows) == rows.num_states - self.moves.frontier
+
 
 class ProgramStates:
     """States are numbered breadth first, so the same `stop` always gives the same numbers."""
@@ -45,11 +53,16 @@ class ProgramStates:
         self._lock = threading.Lock()
 
     def explore(
-        self, stop: Expression, rewards: Sequence[RewardStructure], costs: Sequence[RewardStructure], origins: bool
+        self,
+        stop: Expression,
+        rewards: Sequence[RewardStructure],
+        costs: Sequence[RewardStructure],
+        origins: bool,
+        depth: Depth | None,
     ) -> StateSpace:
         wanted = {structure: structure in costs for structure in (*rewards, *costs)}
         with self._lock:
-            found = self._exploration(stop, origins or any(map(needs_origins, wanted)))
+            found = self._exploration(stop, origins or any(map(needs_origins, wanted)), depth)
             for key in wanted.items():
                 if key not in found.rewards:
                     weights = Weights(self.program.kind, self.functions)
@@ -66,7 +79,7 @@ class ProgramStates:
 
     def explored(self) -> StateSpace | None:
         """The whole state space, if it is at hand."""
-        return next((entry.space for entry in list(self._recent) if entry.stop == FALSE), None)
+        return next((entry.space for entry in list(self._recent) if entry.serves(FALSE, None)), None)
 
     def explorer(self, stop: Expression, origins: bool = False) -> Explorer:
         if any(isinstance(node, Label) for node in walk(stop)):
@@ -86,8 +99,8 @@ class ProgramStates:
             self.functions, self.layout, states, {"init": initial.copy, "deadlock": deadlocks}, len(states)
         )
 
-    def _exploration(self, stop: Expression, origins: bool) -> _Exploration:
-        found = next((entry for entry in self._recent if entry.stop == stop), None)
+    def _exploration(self, stop: Expression, origins: bool, depth: Depth | None) -> _Exploration:
+        found = next((entry for entry in self._recent if entry.serves(stop, depth)), None)
         others = [entry for entry in self._recent if entry is not found][-_KEPT_EXPLORATIONS + 1 :]
         # Large spaces go before the next one is built.
         while sum(len(entry.moves.rows.target) for entry in others) > _KEPT_EDGES:
@@ -95,14 +108,14 @@ class ProgramStates:
         self._recent = others
         if found is None or (origins and found.moves.origins is None):
             found = None
-            found = self._explore(stop, origins)
+            found = self._explore(stop, origins, depth)
         self._recent = [*others, found]
         return found
 
-    def _explore(self, stop: Expression, origins: bool) -> _Exploration:
+    def _explore(self, stop: Expression, origins: bool, depth: Depth | None) -> _Exploration:
         explorer = self.explorer(stop, origins)
         initial = np.arange(len(explorer.states), dtype=np.int32)
-        moves = explorer.expand_all()
+        moves = explorer.expand_all(depth)
         states = explorer.states
         labels = {
             "init": partial(mask_of, initial, len(states)),
@@ -113,7 +126,7 @@ class ProgramStates:
         action, action_names = _actions(self.program, moves)
         space = StateSpace(
             self.program.kind, self.functions, rows, initial, values, {}, explorer.weights.constraints,
-            action, action_names, upper, moves.origins, rescaled=len(explorer.weights.rescaled),
+            action, action_names, upper, moves.origins, moves.frontier, rescaled=len(explorer.weights.rescaled),
         )  # fmt: skip
         return _Exploration(stop, moves, values, space, {})
 

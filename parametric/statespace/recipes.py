@@ -7,10 +7,9 @@ from typing import Any
 
 from parametric.algebra.numbers import exact, to_text
 from parametric.errors import Error, Position, Source
-from parametric.language.properties import Until
 from parametric.language.reading import Definition, explicit_definition, read_model
 from parametric.language.syntax import Declaration, Kind, RewardStructure, Type
-from parametric.language.traversal import walk
+from parametric.language.traversal import footprint_of
 
 # Always "constants" and "properties". Then "source" and "parameters" for a program, or else "kind",
 # "parameters", "variables", "labels", "rewards" and "has_intervals".
@@ -57,13 +56,12 @@ def adapted(definition: Definition, kind: Kind, extra: Sequence[str] = ()) -> De
 
 def known_rewards(definition: Definition) -> list[RewardStructure]:
     """The model's reward structures, and those that only its JANI properties define."""
-    found: list[RewardStructure | None] = list(definition.program.rewards)
+    found = list(definition.program.rewards)
     for name in definition.properties:
         with suppress(Error):
-            for node in walk(definition.properties[name].expression):
-                paths = [part for part in vars(node).values() if isinstance(part, Until)]
-                found += [getattr(node, "rewards", None), *(window.cost for path in paths for window in path.windows)]
-    return list(dict.fromkeys(filter(None, found)))
+            reads = footprint_of(definition.properties[name].expression, definition.program.kind)
+            found += [*reads.rewards, *reads.edge_rewards]
+    return list(dict.fromkeys(found))
 
 
 def plain_constants(values: Mapping[str, object]) -> dict[str, bool | str]:

@@ -125,4 +125,5 @@ class StateSpace:
     action_names: tuple[str, ...]
     upper: Ints | None = None  # In an interval model, each edge's upper end; its weight, the lower end, may be ZERO.
     origins: Origins | None = None  # Only on request.
+    frontier: int = 0  # How many of the last states were not expanded, because they lie too deep.
     rescaled: int = 0  # Rows that were divided by their sum. A command counts once for each distinct row.

@@ -20,15 +20,7 @@ from parametric.language.traversal import has_operator, negate, walk
 from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE, ZERO, Status
 from regions.bounds.functions import FunctionSigns
 from regions.bounds.hulls import FunctionRanges
-from regions.bounds.queries import (
-    Meaning,
-    Queries,
-    Site,
-    direction_in_conditions,
-    is_qualitative,
-    nested_conditions,
-    unsupported,
-)
+from regions.bounds.queries import Meaning, Queries, Site, is_qualitative, nested_conditions, unsupported
 from regions.bounds.signs import BIT_OF_SIGN, Domain
 from regions.bounds.terms import difference_margins
 from regions.bounds.thresholds import is_narrow, is_settled, relative
@@ -258,7 +250,7 @@ class Formulas:
         everywhere = Site.of(True, np.arange(self._queries.model.num_states))
         truths = [self.truth(condition, everywhere, batch) for condition in conditions]
         least, most = np.stack([truth.holds for truth in truths]), np.stack([~truth.fails for truth in truths])
-        decided, direction = (least == most).all(axis=(0, 1)), direction_in_conditions(query)
+        decided, direction = (least == most).all(axis=(0, 1)), query.footprint(self._queries.model.kind).monotone
         options = [(least, decided, 0)] + [(least, ~decided, -direction), (most, ~decided, direction)] * abs(direction)
         for table, chosen, bias in options:
             if len(columns := np.flatnonzero(chosen)):

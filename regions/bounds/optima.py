@@ -112,7 +112,7 @@ class Optima:
 
     def _common_value(self, stratum: Stratum, problem: Problem) -> RationalFunction | None:
         """If all runs earn the same and end in states of equal worth, nothing need be solved."""
-        if problem.duration is not None or problem.functions.is_rounded:
+        if problem.duration is not None or problem.is_approximate:
             return None
         horizon, absorbing = problem.steps if problem.time is None else problem.time, first_choices(problem) < 0
         earned = self._arithmetic[ZERO]

@@ -6,20 +6,21 @@ from fractions import Fraction
 
 import numpy as np
 
-from parametric.arrays import Ints, Mask
+from parametric.arrays import Floats, Ints, Mask
 from parametric.checking.filters import narrow
 from parametric.errors import Error, UnsupportedError
-from parametric.language.properties import Filter, LongRunProbability, Probability, Query, Until
+from parametric.language.properties import Filter, Probability, Query
 from parametric.language.syntax import TRUE, Expression, Label, Type
 from parametric.language.traversal import has_operator
 from parametric.reduction.prepare import prepare
 from parametric.reduction.problem import Prepared
 from parametric.statespace.model import Model
 from parametric.statespace.sparse import StateSpace
+from regions.bounds.hulls import FunctionRanges
 from regions.bounds.lifting import Lifting, Runner
 from regions.bounds.thresholds import ThresholdTest
 from regions.bounds.values import ValueBounds
-from regions.boxes import Box
+from regions.boxes import Box, Boxes
 
 INITIAL = Label(Type.BOOL, "init")
 _KEPT = 256
@@ -54,13 +55,6 @@ def nested_conditions(query: Query) -> list[Expression]:
     return [child for child in query.children if has_operator(child)]
 
 
-def direction_in_conditions(query: Query) -> int:
-    """1 if the value cannot fall when the query's conditions hold in more states, -1 if it cannot rise, else 0."""
-    if isinstance(query, Probability) and query.condition is None:
-        return -1 if isinstance(query.path, Until) and query.path.negated else 1
-    return int(isinstance(query, LongRunProbability))
-
-
 def needs_whole_model(filter: Filter) -> bool:
     return filter.states != INITIAL
 
@@ -68,7 +62,9 @@ def needs_whole_model(filter: Filter) -> bool:
 class Queries:
     """Caches what is prepared. `run` does the heavy work of every bound, and may be replaced at any time."""
 
-    def __init__(self, model: Model, expression: Expression, region: Box) -> None:
+    def __init__(self, model: Model, expression: Expression, region: Box, *, limited: bool = True) -> None:
+        """Unless `limited`, bounds on steps and time do not shorten the exploration."""
+        self._limited = limited
         self.model = model
         self.region = region
         self.run: Runner = Lifting.bound
@@ -144,9 +140,18 @@ class Queries:
         if key not in self._prepared:
             _make_room(self._prepared)
             self._prepared[key] = prepare(
-                self.model, query, decide=lambda space, condition: meaning[condition], all_states=whole
+                self.model,
+                query,
+                decide=lambda space, condition: meaning[condition],
+                all_states=whole,
+                ceiling=self._ceiling,
+                limited=self._limited,
             )
         return self._prepared[key]
+
+    def _ceiling(self, functions: Ints) -> Floats:
+        ranges = FunctionRanges(self.model.functions, functions, self.region)
+        return ranges.bound(Boxes.whole(self.region), upper=True)[:, 0]
 
 
 def is_qualitative(query: Query, threshold: Fraction) -> bool:

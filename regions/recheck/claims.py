@@ -20,7 +20,7 @@ from parametric.solving.atlas import Atlas
 from parametric.solving.conditions import ALLOWED_SIGNS
 from parametric.solving.pieces import Piece
 from parametric.statespace.model import Model
-from regions.bounds.queries import INITIAL, direction_in_conditions, nested_conditions
+from regions.bounds.queries import INITIAL, nested_conditions
 from regions.recheck.cells import Cell, Undecided
 from regions.recheck.comparisons import LARGE, Comparison
 
@@ -91,7 +91,7 @@ class Claims:
     def _compare(self, threshold: Threshold, whole: bool, place: int, cell: Cell, truth: bool, slow: bool) -> None:
         """A state in which a nested condition is undecided counts against the claim."""
         wants_less = (threshold.relation in (Op.LESS, Op.AT_MOST)) == truth
-        direction = direction_in_conditions(threshold.query) * (1 if wants_less else -1)
+        direction = threshold.query.footprint(self._model.kind).monotone * (1 if wants_less else -1)
         meaning = tuple(
             bytes(self._truth(condition, state, cell, direction) for state in range(self._model.num_states))
             for condition in nested_conditions(threshold.query)

@@ -28,7 +28,7 @@ _ALLOWANCE = 2e9
 def closed_forms(lifting: Lifting, allowance: float) -> list[RationalFunction] | None:
     """The function of each distinct finite state of a chain, if it and its derivatives fit in the allowance."""
     problem, budget = lifting.problem, Allowance(lifting.problem.functions, allowance)
-    if not problem.is_chain or problem.time is not None or problem.functions.is_rounded:
+    if not problem.is_chain or problem.time is not None or problem.is_approximate:
         return None
     try:
         budget.spend(_COST_PER_EDGE * len(problem.rows.target) * (1 + (problem.steps or 0)))

@@ -123,7 +123,7 @@ def random_boxes(region, generator):
 def test_slopes_enclose_exact_difference_quotients(kind, template):
     for seed in range(4 * ROUNDS):
         model, text = subject(kind, template.replace("<=3", "" if kind == "ctmc" else "<=3"), seed)
-        analysis = Analysis(model, text, SQUARE)
+        analysis = Analysis(model, text, SQUARE).explore()
         boxes = random_boxes(analysis.region, np.random.default_rng(seed))
         for members, gradients in Trends(analysis.values()).smooth_parts(boxes):
             lower, upper = gradients.enclose(boxes[members], signs_suffice=seed % 2 == 1)
