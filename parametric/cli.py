@@ -53,7 +53,7 @@ def _add_question_arguments(parser: argparse.ArgumentParser, at_description: str
 def _info(options: argparse.Namespace) -> int:
     model = commands.load_model(options)
     space = model.explore()
-    constraints = (f"{model.functions[each.function]} {each.relation} 0" for each in space.constraints)
+    constraints = (f"{model.functions.entry(each.function)} {each.relation} 0" for each in space.constraints)
     facts: dict[str, Any] = {
         "kind": str(model.kind),
         "intervals": model.definition.signature.has_intervals,

@@ -13,9 +13,9 @@ from parametric.language.properties import Property, Query
 from parametric.language.syntax import Expression, Type
 from parametric.statespace.model import Model
 from parametric.statespace.sides import Region
+from regions.bounds.domain import Domain
 from regions.bounds.formulas import Batch, Formulas, as_comparison
 from regions.bounds.queries import Queries, nested_conditions
-from regions.bounds.signs import Domain
 from regions.bounds.thresholds import relative
 from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes

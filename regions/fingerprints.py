@@ -74,7 +74,7 @@ class _Digest:
     def add_functions(self, indices: Ints) -> None:
         # Indices depend on what the model was asked before, so go by the functions themselves.
         functions, used = self._model.functions, distinct(indices)
-        texts = [str(functions[index]) for index in used]
+        texts = [functions.key(index) for index in used]
         ranks = np.zeros(len(functions), np.int32)
         ranks[used] = np.argsort(np.argsort(np.array(texts, object)))
         self.add(sorted(texts))
@@ -83,7 +83,7 @@ class _Digest:
     def add_space(self, space: StateSpace) -> None:
         self.add_arrays(space.initial, space.rows.choice_start, space.rows.edge_start, space.rows.target)
         self.add_functions(space.rows.weight)
-        self.add(sorted({(str(space.functions[each.function]), each.relation) for each in space.constraints}))
+        self.add(sorted({(space.functions.key(each.function), each.relation) for each in space.constraints}))
 
     def add_node(self, node: object, query: Query | None) -> None:
         """Any part of a property, inside `query`."""

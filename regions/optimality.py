@@ -24,7 +24,7 @@ from parametric.statespace.points import signs_at
 from parametric.statespace.sides import Region
 from parametric.statespace.sparse import Constraint
 from regions.analysis import Judgement, Verdict
-from regions.bounds.signs import Domain
+from regions.bounds.domain import Domain
 from regions.boxes import Boxes
 from regions.driver import Budget
 from regions.reading import read_region, require_default_region

@@ -65,7 +65,7 @@ def _not_probabilities(model: Model, spaces: Sequence[StateSpace], names: Sequen
     # Scaled to a leading coefficient of 1 or -1, so that p/2 counts as p.
     shapes = {str(f.numerator / abs(f.numerator.leading_coefficient())) for f in signed if f and f.denominator.is_one()}
     used = [np.flatnonzero(np.bincount(space.rows.weight)) for space in spaces if space.kind is not Kind.CTMC]
-    weights = {functions[index] for indices in used for index in indices}
+    weights = {functions.entry(index) for indices in used for index in indices}
 
     def is_probability(name: str) -> bool:
         parameter = RationalFunction.parameter(name, functions.ring)

@@ -61,7 +61,7 @@ class Concrete:
     def _at_point(self, indices: Ints) -> Ints:
         distinct, place = np.unique(indices, return_inverse=True)
         point = [to_fmpq(number) for number in self._point]
-        values = [self.model.functions[index].evaluate(point) for index in distinct.tolist()]
+        values = [self.model.functions.evaluate(index, point) for index in distinct.tolist()]
         return np.array([self.numbers.constant(value) for value in values], np.int32)[place]
 
     def _uniformise(self, rows: Rows) -> Rows:

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from parametric.algebra.arguments import Batch, read_arguments
 from parametric.algebra.floats import function_signs
 from parametric.algebra.numbers import exact, to_text
+from parametric.algebra.piecewise import Signs
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Floats, Ints, Longs
 from parametric.errors import Error
 from parametric.numeric.enclosure import Points
-from parametric.reduction.problem import Reduction, Signs
+from parametric.reduction.problem import Reduction
 from parametric.statespace.points import read_point, require_names, require_valid, signs_at
 from parametric.statespace.sparse import StateSpace
 from parametric.text import list_names
@@ -72,7 +73,7 @@ class PointSet:
         return f" at {values}" if values else ""
 
     def require_valid(self, space: StateSpace, indices: Longs) -> None:
-        if self._arrays is not None:
+        if self._arrays is not None and not self.functions.has_pieces:
             doubtful = np.zeros(len(indices), bool)
             for constraint in space.constraints:
                 signs = self._signs(constraint.function, indices)
@@ -94,6 +95,8 @@ class PointSet:
 
     def ceiling(self, functions: Ints) -> Floats:
         """The greatest value of each function at any point."""
+        if self.functions.has_pieces:
+            return np.full(len(functions), np.inf)
         points = Points(self.points)
         return np.array([np.max(points.enclose(self.functions[index])[1]) for index in functions.tolist()])
 

@@ -62,7 +62,7 @@ class StepwisePolicy:
 
     def _numbers(self, functions: Ints, like: NDArray[Any]) -> NDArray[Any]:
         indices, place = distinct_with_places(functions)
-        values = [to_fraction(self.model.functions[index].evaluate(self._point)) for index in indices]
+        values = [to_fraction(self.model.functions.evaluate(index, self._point)) for index in indices]
         return np.array(values, like.dtype)[place]
 
     def __call__(self, *state: object, **variables: object) -> str:

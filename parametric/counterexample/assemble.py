@@ -32,7 +32,7 @@ from parametric.statespace.model import Model
 from parametric.text import counted
 
 Found = TypeVar("Found", bound=Subsystem)
-_ROUNDING = Fraction(1, 2**100)  # Covers irrational weights, which have 200 bits, along any path.
+_ROUNDING = Fraction(1, 2**70)  # Covers irrational weights, which have 100 bits or more, along any path.
 
 
 def paths(claim: Claim, most: int) -> PathSet:

@@ -93,7 +93,7 @@ def _branches(space: StateSpace, choice: int) -> dict[int, str]:
 
     def total(weights: Ints) -> str:
         index = reduce(partial(functions.apply, operator.add), weights.tolist())
-        return "1" if index == ONE else abridged(str(functions[index]), _LONGEST_WEIGHT)
+        return "1" if index == ONE else abridged(str(functions.entry(index)), _LONGEST_WEIGHT)
 
     def label(edges: list[int]) -> str:
         low = total(rows.weight[edges])

@@ -34,7 +34,7 @@ class Rationals(Arithmetic[fmpq]):
         self.point = [value if isinstance(value, fmpq) else to_fmpq(value) for value in point]
 
     def __missing__(self, index: int) -> fmpq:
-        return self.setdefault(index, self.functions[index].evaluate(self.point))
+        return self.setdefault(index, self.functions.evaluate(index, self.point))
 
     def solve_dense(self, rows: System[fmpq]) -> System[fmpq] | None:
         if len(rows) < _SMALLEST_DENSE_BLOCK:

@@ -7,13 +7,12 @@ from typing import TypeVar
 from parametric.errors import Error, Position
 from parametric.language.evaluation import evaluate, not_rational
 from parametric.language.syntax import FALSE, TRUE, Apply, Expression, Literal, Op, Type, Value
-from parametric.language.traversal import conjunction, disjunction, first_parameter, negate
+from parametric.language.traversal import conjunction, disjunction, first_parameter, negate, walk
 from parametric.settings import limits
 
 _LOGICAL = frozenset({Op.NOT, Op.AND, Op.OR, Op.IMPLIES})
 _EQUALITIES = frozenset({Op.EQUAL, Op.UNEQUAL})
 _ASSOCIATIVE = frozenset({Op.ADD, Op.MULTIPLY, Op.MIN, Op.MAX})
-_RATIONAL = frozenset({Op.NEGATE, Op.ADD, Op.MULTIPLY, Op.DIVIDE})
 _FIXED_TYPES = {
     **dict.fromkeys([Op.LESS, Op.AT_MOST, Op.GREATER, Op.AT_LEAST], Type.BOOL),
     **dict.fromkeys([Op.FLOOR, Op.CEIL, Op.ROUND, Op.MODULO], Type.INT),
@@ -107,17 +106,14 @@ def require_plain(expression: Expression, type: Type, what: str, position: Posit
 
 
 def require_weight(expression: Expression, what: str, position: Position | None) -> Expression:
-    """A number that is a rational function of the parameters in every state."""
-    pending = [require_type(expression, Type.REAL, what, position)]
-    while pending:
-        node = pending.pop()
-        if node.is_parametric and isinstance(node, Apply):
-            fixed = {Op.IF: 0, Op.POWER: 1}.get(node.op)
-            if fixed is not None and node.operands[fixed].is_parametric:
-                raise not_rational(node, node.operands[fixed])
-            if fixed is None and node.op not in _RATIONAL:
+    """A number that is a rational function of the parameters in every state, at least piece by piece."""
+    if require_type(expression, Type.REAL, what, position).is_parametric:
+        for node in walk(expression):
+            if isinstance(node, Apply) and node.is_parametric and node.op in (Op.LOG, Op.EXP):
                 raise not_rational(node, node)
-            pending.extend(node.operands)
+            if isinstance(node, Apply) and node.op is Op.POWER:
+                if node.operands[1].is_parametric and node.operands[1].type is Type.REAL:
+                    raise not_rational(node, node.operands[1])
     return expression
 
 

@@ -24,6 +24,9 @@ class Vertices:
     def __init__(self, layout: Layout, hulls: Hulls) -> None:
         self.lower = np.ascontiguousarray(hulls.lower, np.float64)
         self.upper = np.ascontiguousarray(hulls.upper, np.float64)
+        if layout.patterns.functions.is_rounded:
+            self.lower = np.where(self.lower == 0, 0, np.nextafter(self.lower, -np.inf))
+            self.upper = np.where(self.upper == 0, 0, np.nextafter(self.upper, np.inf))
         self.lengths = np.diff(layout.patterns.start)
         self.vertex_start = starts_of(hulls.vertex_count)
         self.are_points = bool((hulls.vertex_count == 1).all())

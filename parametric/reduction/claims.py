@@ -1,16 +1,17 @@
 """What a reduction takes for granted about the parameters, and how much of it matters on a border."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import numpy as np
 
+from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
-from parametric.algebra.table import FunctionTable
+from parametric.algebra.table import ZERO, FunctionTable
 from parametric.arrays import Ints, Mask, distinct, indices_of, mask_of
 from parametric.graph.attraction import attract
 from parametric.graph.ends import EndComponents, components_by
 from parametric.graph.graph import Graph, keep_choices
-from parametric.reduction.problem import Signs
 from parametric.reduction.system import System, drop_edges, trim
 
 # Given the edges that are sure to be there, None if a claim is proved, or else the edges that might prove it.
@@ -63,11 +64,27 @@ class Claims:
 
     def present(self, system: System) -> System:
         """The system without the edges that vanish, and what only they lead to."""
+        if self.functions.has_pieces:
+            weight, reward, final = map(self._pieces, (system.rows.weight, system.reward, system.final))
+            system = replace(system, graph=Graph(replace(system.rows, weight=weight)), reward=reward, final=final)
+            if (weight == ZERO).any():
+                system = trim(drop_edges(system, weight == ZERO))
         vanished = [function for function in self.varying(system.rows.weight) if self._sign(function) == 0]
         if not vanished:
             return system
         self.assumed.update(dict.fromkeys(vanished, 0))
         return trim(drop_edges(system, self.among(system.rows.weight, vanished)))
+
+    def _pieces(self, indices: Ints) -> Ints:
+        """Negative codes stay as they are."""
+        pieces = np.arange(len(self.functions), dtype=np.int32)
+        for index in filter(self.functions.is_piecewise, distinct(np.maximum(indices, 0))):
+            pieces[index] = self.functions.piece(index, self._rely_on)
+        return np.where(indices < 0, indices, pieces[np.maximum(indices, 0)])
+
+    def _rely_on(self, function: int) -> int:
+        self._essential.add(function)
+        return self.assumed.setdefault(function, self._sign(function))
 
     def signs_of(self, rewards: Ints) -> Ints:
         """The sign of each function, which must then stay as it is."""

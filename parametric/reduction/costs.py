@@ -1,14 +1,13 @@
 """Cost-bounded until: the product of the model with the costs gathered so far, as far as it is reachable."""
 
 import math
-import operator
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from parametric.algebra.numbers import to_fraction
-from parametric.algebra.table import ONE, ZERO
+from parametric.algebra.table import ONE, ZERO, signed_add
 from parametric.arrays import Ints, Longs, Mask, distinct, gather_segments
 from parametric.errors import Error, LimitError
 from parametric.graph.attraction import attract
@@ -69,7 +68,7 @@ def plan_cost_bounded(request: Request, path: Until) -> Plan:
 def edge_costs(space: StateSpace, graph: Graph, structure: RewardStructure) -> Ints:
     """What each edge costs, with the state that it leaves."""
     return space.functions.combine(
-        operator.add, space.rewards[structure].state[graph.edge_state], edge_rewards(space, structure)
+        signed_add, space.rewards[structure].state[graph.edge_state], edge_rewards(space, structure)
     )
 
 
@@ -96,7 +95,11 @@ def _constant_cost(request: Request, space: StateSpace, structure: RewardStructu
     value = space.functions.value(index)
     name = f"the reward '{structure.name}'" if structure.name else "the reward"
     if value is None:
-        raise request.refuse(f"{name} bounds a cost, so it may not depend on parameters: {space.functions[index]}")
+        raise request.refuse(
+            f"{name} bounds a cost, so it may not depend on parameters: {space.functions.entry(index)}"
+        )
+    if index in space.functions.errors:
+        raise request.refuse(f"{name} bounds a cost, so it must be rational")
     if value < 0:
         raise Error(f"{name} bounds a cost, so it may not be negative: {value}", request.query.position)
     return to_fraction(value)

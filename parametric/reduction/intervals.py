@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Protocol, cast
 import numpy as np
 from flint import fmpq
 
+from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO, FunctionTable, map_pairs
 from parametric.arrays import Ints, Mask
@@ -22,7 +23,7 @@ from parametric.language.syntax import Expression, Kind, RewardStructure
 from parametric.reduction.nature import at_most, close_traps, open_traps, tighten, traps
 from parametric.reduction.plan import Request, step_rewards
 from parametric.reduction.prepare import prepare
-from parametric.reduction.problem import Decide, Problem, Reduction, Signs
+from parametric.reduction.problem import Decide, Problem, Reduction
 from parametric.statespace.depth import Depth
 from parametric.statespace.sparse import Rewards, Rows, StateSpace
 

@@ -1,6 +1,5 @@
 """What every kind of property starts from, and what it hands back."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -9,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from parametric.algebra.numbers import to_float
-from parametric.algebra.table import ONE, ZERO
+from parametric.algebra.table import ONE, ZERO, signed_add
 from parametric.arrays import Ints, Mask, owners
 from parametric.errors import UnsupportedError
 from parametric.graph.graph import Graph
@@ -172,7 +171,7 @@ def step_rewards(space: StateSpace, structure: RewardStructure | None) -> Ints |
     if not rewards.state.any():
         return rewards.choice
     state = rewards.state[owners(space.rows.choice_start)]
-    return space.functions.combine(operator.add, state, rewards.choice) if rewards.choice.any() else state
+    return space.functions.combine(signed_add, state, rewards.choice) if rewards.choice.any() else state
 
 
 def edge_rewards(space: StateSpace, structure: RewardStructure) -> Ints:

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from parametric.algebra.piecewise import Signs
 from parametric.language.properties import (
     CumulativeReward,
     InstantReward,
@@ -24,7 +25,7 @@ from parametric.reduction.conditional import plan_conditional_probability, plan_
 from parametric.reduction.costs import plan_cost_bounded
 from parametric.reduction.longrun import plan_long_run
 from parametric.reduction.plan import Plan, Request
-from parametric.reduction.problem import UNDEFINED, Decide, Prepared, Reduction, Signs
+from parametric.reduction.problem import UNDEFINED, Decide, Prepared, Reduction
 from parametric.reduction.qualitative import BeyondFrontierError, classify
 from parametric.reduction.rewards import plan_cumulative, plan_instant, plan_reach_reward
 from parametric.reduction.until import plan_next, plan_until
@@ -49,8 +50,8 @@ def prepare(
 
     `decide` answers conditions with nested operators. `all_states` maps every state of the whole model, not just
     the initial ones. Without `lump`, only the steps that pay for a single point are taken. `policy` asks for
-    `Reduction.lift_policy`, whose choices are indices into the rows of the problem and of the space. If `limited`, a step bound
-    ends the exploration, and so does a time bound, given a `ceiling` on the rates at all points of interest.
+    `Reduction.lift_policy`, whose choices are indices into the rows of the problem and of the space.
+    If `limited`, a step bound ends the exploration, and so does a time bound, given a `ceiling` on the rates.
     """
     request = Request(model, query, decide, all_states, lump, policy, ceiling, limited)
     return _Prepared(request, _plan(request))

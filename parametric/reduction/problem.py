@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Protocol
 
+from parametric.algebra.piecewise import Signs
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Ints, Mask
 from parametric.language.syntax import Expression
@@ -82,9 +83,6 @@ class Reduction:
     # none), to an optimal choice for each state of the model. None if that would need memory.
     lift_policy: Callable[[list[Ints]], Ints] | None = None
 
-
-# The sign (-1, 0 or 1) to assume for a function of the table that is not constant.
-Signs = Callable[[int], int]
 
 # Where a condition with nested property operators holds.
 Decide = Callable[[StateSpace, Expression], Mask]

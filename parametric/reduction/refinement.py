@@ -65,7 +65,10 @@ def fingerprints(functions: FunctionTable, used: Ints, attempt: int) -> tuple[Lo
         point = [fmpq(generator.getrandbits(60)) for _ in functions.parameters]
         try:
             for index in listed:
-                value = functions.value(index) or functions[index].evaluate(point)
+                if functions.is_piecewise(index):
+                    value = fmpq(generator.getrandbits(60))
+                else:
+                    value = functions.value(index) or functions[index].evaluate(point)
                 residue = int(value.p % (high * low)) * pow(int(value.q % (high * low)), -1, high * low)
                 prints[index] = residue % high << 32 | residue % low
         except (ZeroDivisionError, ValueError):

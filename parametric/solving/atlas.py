@@ -13,6 +13,7 @@ import numpy as np
 from parametric.algebra.arguments import Batch, Scalars, Value
 from parametric.algebra.circuit import Circuit
 from parametric.algebra.numbers import to_fraction
+from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Floats, Mask
@@ -22,7 +23,7 @@ from parametric.language.properties import Filter, Property, Query, Threshold
 from parametric.language.syntax import Kind, Type
 from parametric.language.traversal import has_operator, walk
 from parametric.reduction.prepare import prepare
-from parametric.reduction.problem import Decide, Prepared, Signs
+from parametric.reduction.problem import Decide, Prepared
 from parametric.solving.conditions import Condition
 from parametric.solving.derivation import Derivation, NoPointError
 from parametric.solving.domain import BatchSigns, Indices, Point, Slice, restricted, signs_near, typical_point, vanishes

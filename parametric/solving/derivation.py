@@ -14,6 +14,7 @@ from flint import fmpq
 
 from parametric.algebra.gates import Gates
 from parametric.algebra.numbers import to_fraction
+from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO
 from parametric.arrays import Ints, Mask
@@ -35,16 +36,7 @@ from parametric.language.properties import Filter, Probability, Query, Threshold
 from parametric.language.syntax import Apply, Expression, Kind, Literal, Op, Parameter, Type
 from parametric.language.traversal import has_operator
 from parametric.numeric.points import bounds_at
-from parametric.reduction.problem import (
-    INFINITE,
-    MINUS_INFINITE,
-    UNDEFINED,
-    Decide,
-    Prepared,
-    Problem,
-    Reduction,
-    Signs,
-)
+from parametric.reduction.problem import INFINITE, MINUS_INFINITE, UNDEFINED, Decide, Prepared, Problem, Reduction
 from parametric.solving.conditions import Condition
 from parametric.solving.domain import Point, sign_at
 from parametric.solving.policies import whole_policy

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from parametric.algebra.arguments import Batch
 from parametric.algebra.floats import function_signs
 from parametric.algebra.numbers import to_fmpq
+from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Mask
-from parametric.reduction.problem import Signs
 from parametric.solving.conditions import ALLOWED_SIGNS, Condition
 from parametric.statespace.sparse import Constraint
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from parametric.algebra.arguments import Batch
+from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Floats, Mask, equal_columns
 from parametric.checking.policy import Policy
 from parametric.errors import Error
-from parametric.reduction.problem import Signs
 from parametric.solving.conditions import ALLOWED_SIGNS, Condition, essential, sign_condition, simplified
 from parametric.solving.derivation import Derivation
 from parametric.solving.domain import BatchSigns, Indices, Point, Slice, restricted, sign_at

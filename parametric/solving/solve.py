@@ -11,6 +11,7 @@ from parametric.solving.atlas import Atlas
 from parametric.solving.policies import with_open_policy
 from parametric.solving.solution import Solution
 from parametric.statespace.model import Model
+from parametric.statespace.points import require_one_piece
 
 
 @public
@@ -30,7 +31,10 @@ def solve(
         raise Error(f"solve needs a model from parametric.load or parametric.parse, not {model!r:.60}")
     if policy is not None:
         model = _chain(model, policy)
-    return Solution(Atlas(model, model.resolve(property), form)).prepare_form()
+    atlas = Atlas(model, model.resolve(property), form)
+    for space in atlas.spaces:
+        require_one_piece(space)
+    return Solution(atlas).prepare_form()
 
 
 def _chain(model: Model, policy: object) -> Model:

@@ -17,6 +17,9 @@ from parametric.statespace.layout import Layout
 from parametric.statespace.sparse import Constraint, Rewards, Rows, StateSpace
 from parametric.statespace.values import PackedValues, packed
 
+# In a stored model with irrational constants, longer numbers count as their approximations.
+_LONGEST_EXACT_BITS = 100
+
 
 def space_to_data(space: StateSpace, structures: Sequence[RewardStructure]) -> dict[str, Any]:
     """Only the functions in use are stored. The origins of edges are not."""
@@ -56,7 +59,11 @@ def space_from_data(data: dict[str, Any], program: Program, structures: Sequence
     """Kernels trust the arrays, so each length and index is checked."""
     table = FunctionTable(program.parameters)
     table.is_rounded = bool(data["is_rounded"])
+    # MARK
     stored = [table.intern(RationalFunction.from_terms(program.parameters, terms)) for terms in data["functions"]]
+    for index in stored if table.is_rounded else ():
+        if table[index].numerator.leading_coefficient().height_bits() > _LONGEST_EXACT_BITS:
+            table.approximate(index, 2.0**-150)
     indices = np.array(stored, np.int32)
 
     def functions(text: str, length: int) -> Ints:

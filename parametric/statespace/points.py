@@ -4,12 +4,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 
-from flint import fmpq
-
 from parametric.algebra.numbers import exact, to_fmpq, to_text
+from parametric.algebra.piecewise import InvalidPieceError, Piecewise
 from parametric.algebra.table import FunctionTable
 from parametric.errors import Error, suggestion
-from parametric.statespace.rounding import HINT
 from parametric.statespace.sparse import Constraint, StateSpace
 from parametric.text import list_names
 
@@ -42,8 +40,8 @@ def violated(
     numbers = [to_fmpq(value) for value in point]
     for constraint in constraints:
         try:
-            value = functions[constraint.function].evaluate(numbers)
-        except ZeroDivisionError:
+            value = functions.evaluate(constraint.function, numbers)
+        except (ZeroDivisionError, InvalidPieceError):
             return constraint
         if not constraint.admits(value):
             return constraint
@@ -55,14 +53,26 @@ def require_valid(space: StateSpace, point: Sequence[Fraction]) -> None:
     constraint = violated(space.functions, space.constraints, point)
     if constraint is None:
         return
-    function = space.functions[constraint.function]
-    values = [f"{space.functions.parameters[place]}={to_text(point[place])}" for place in function.narrowed()[0]]
+    function = space.functions.entry(constraint.function)
+    named = zip(space.functions.parameters, point, strict=True)
+    values = [f"{name}={to_text(value)}" for name, value in named if name in function.parameters]
     reason = {
         ">=": f"{function!s:.200} must not be negative",
-        "=": f"the probabilities must sum to one, which needs {function!s:.200} = 0{HINT}",
+        "=": f"the probabilities must sum to one, which needs {function!s:.200} = 0",
         "!=": f"the divisor {function!s:.200} must not be zero",
     }[constraint.relation]
+    try:
+        space.functions.piece(constraint.function, signs_at(space.functions, point))
+    except InvalidPieceError as error:
+        reason = error.message
     raise Error(f"the model is not valid at {list_names(values)}: {reason}", constraint.position)
+
+
+def require_one_piece(space: StateSpace) -> None:
+    """Refuse weights or rewards that are no rational functions."""
+    for constraint in space.constraints:
+        if isinstance(entry := space.functions.entry(constraint.function), Piecewise):
+            raise entry.refusal()
 
 
 def signs_at(functions: FunctionTable, point: Sequence[Fraction]) -> Callable[[int], int]:
@@ -71,7 +81,7 @@ def signs_at(functions: FunctionTable, point: Sequence[Fraction]) -> Callable[[i
 
     @cache
     def sign(index: int) -> int:
-        value: fmpq = functions[index].evaluate(numbers)
+        value = functions.evaluate(index, numbers)
         return (value > 0) - (value < 0)
 
     return sign

@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 
-from parametric.algebra.table import ONE, FunctionTable
+from parametric.algebra.table import ONE, FunctionTable, signed_add
 from parametric.arrays import Ints, Mask, distinct, indices_of, mask_of, owners
 from parametric.language.syntax import Kind, Program, RewardItem, RewardStructure
 from parametric.statespace.explorer import Moves
@@ -44,15 +44,15 @@ def rewards_of(
         elif edge is not None and item.branch is not None:
             taken = np.flatnonzero(_takes_branch(moves, item.branch))
             at = source[np.searchsorted(rows.edge_start, taken, side="right") - 1]
-            edge[taken] = functions.combine(operator.add, edge[taken], _earned_at(at, item, values, weights))
+            edge[taken] = functions.combine(signed_add, edge[taken], _earned_at(at, item, values, weights))
         else:
             # The last two entries serve the negative numbers of added self-loops.
             matches = np.array([entry.action == item.action for entry in program.synchronisations] + [False] * 2)
             taken = np.flatnonzero(matches[moves.synchronisation])
-            move[taken] = functions.combine(operator.add, move[taken], _earned_at(source[taken], item, values, weights))
+            move[taken] = functions.combine(signed_add, move[taken], _earned_at(source[taken], item, values, weights))
     whole = np.repeat(move, np.diff(rows.edge_start)) if by_edge else None
     if edge is not None and whole is not None:
-        whole = functions.combine(operator.add, whole, edge)
+        whole = functions.combine(signed_add, whole, edge)
     if source is None:
         return Rewards(state, move if program.kind is Kind.MDP else np.zeros(rows.num_states, np.int32), whole)
     return Rewards(state, _expected(program.kind, functions, moves, move, edge), whole)
@@ -63,16 +63,18 @@ def _expected(kind: Kind, functions: FunctionTable, moves: Moves, move: Ints, ed
     rows = moves.rows
     if kind is Kind.CTMC:
         on_edges = np.repeat(move, np.diff(rows.edge_start))
-        on_edges = on_edges if edge is None else functions.combine(operator.add, on_edges, edge)
+        on_edges = on_edges if edge is None else functions.combine(signed_add, on_edges, edge)
         flows = functions.combine(operator.mul, on_edges, rows.weight)
-        return functions.segment_sums(rows.edge_start[rows.choice_start], flows)
+        return functions.segment_sums(rows.edge_start[rows.choice_start], flows, signed_add)
     if edge is not None:
-        expected = functions.segment_sums(rows.edge_start, functions.combine(operator.mul, edge, rows.weight))
-        move = functions.combine(operator.add, move, expected)
+        expected = functions.segment_sums(
+            rows.edge_start, functions.combine(operator.mul, edge, rows.weight), signed_add
+        )
+        move = functions.combine(signed_add, move, expected)
     share = shares(functions, rows.choice_start) if kind is Kind.DTMC else None
     if share is None:
         return move
-    return functions.combine(operator.mul, functions.segment_sums(rows.choice_start, move), share)
+    return functions.combine(operator.mul, functions.segment_sums(rows.choice_start, move, signed_add), share)
 
 
 def _earn(total: Ints, item: RewardItem, among: Ints | None, values: PackedValues, weights: Weights) -> None:
@@ -80,7 +82,7 @@ def _earn(total: Ints, item: RewardItem, among: Ints | None, values: PackedValue
     holds = values.satisfying(item.guard, among)
     earning = indices_of(holds) if among is None else among[holds]
     earned = values.evaluate(item.value, earning, weights, item.position)
-    total[earning] = values.functions.combine(operator.add, total[earning], earned) if total.any() else earned
+    total[earning] = values.functions.combine(signed_add, total[earning], earned) if total.any() else earned
 
 
 def _earned_at(states: Ints, item: RewardItem, values: PackedValues, weights: Weights) -> Ints:

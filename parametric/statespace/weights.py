@@ -3,16 +3,20 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from itertools import islice
 
 from flint import fmpq
 
-from parametric.algebra.numbers import to_fmpq
+from parametric.algebra.numbers import to_float, to_fmpq
+from parametric.algebra.piecewise import BySigns, InvalidPieceError, Piecewise, Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ONE, ZERO, FunctionTable
-from parametric.errors import Error, Position, UnsupportedError
+from parametric.errors import Error, LimitError, Position, UnsupportedError
 from parametric.language.evaluation import evaluate, evaluate_loosely, to_function
 from parametric.language.irrational import ROUNDING, Irrational
-from parametric.language.syntax import Apply, Command, Expression, Kind, Op
+from parametric.language.syntax import TRUE, Apply, Command, Expression, Kind, Op, Parameter
+from parametric.language.traversal import walk
+from parametric.statespace.pieces import PieceFinder
 from parametric.statespace.rounding import HINT, Written, is_rounding
 from parametric.statespace.sparse import Constraint
 
@@ -22,17 +26,28 @@ _Values = Mapping[str, int | bool]
 class Weights:
     """Turns expressions into indices of the function table, and gathers the constraints met on the way."""
 
-    def __init__(self, kind: Kind, functions: FunctionTable, *, exact: bool = False, normalize: bool = False) -> None:
-        """Unless `exact`, an irrational constant is replaced by a close rational, and the table is marked."""
+    def __init__(
+        self,
+        kind: Kind,
+        functions: FunctionTable,
+        *,
+        exact: bool = False,
+        normalize: bool = False,
+        signs: Signs | None = None,
+    ) -> None:
+        """Unless `exact`, irrational constants are approximated, and what is no rational function is piecewise.
+
+        With `signs`, it is the piece that holds where functions have those, and constraints are checked at once.
+        """
+        self._exact, self._signs = exact, signs
         self.kind = kind
         if normalize and kind is Kind.CTMC:
             raise Error("normalize=True divides probabilities by their sum, but a CTMC has rates")
         self._normalize = normalize
         self.rescaled: set[tuple[int, ...]] = set()  # The identity of a command, and a row of it.
         self._evaluate = evaluate if exact else evaluate_loosely
-        self._rounded: set[int] = set()
         self.functions = functions
-        self._constraints: dict[tuple[RationalFunction, str], Constraint] = {}
+        self._constraints: dict[tuple[RationalFunction | Piecewise, str], Constraint] = {}
         self._constrained: set[tuple[int, str]] = set()
         self._fixed: dict[Expression, int] = {}
         self._checked: set[tuple[int, ...]] = set()
@@ -45,37 +60,87 @@ class Weights:
         index = None if node.is_stateful else self._fixed.get(node)
         if index is None:
             if node.is_parametric:
-                index = self.functions.intern(to_function(node, self.functions.ring, values))
-                self._require_divisors(node, values, position)
+                index = self._parametric(node, values, position)
             elif isinstance(value := self._evaluate(node, values), Irrational):
-                self.functions.is_rounded = True
-                index = self.functions.constant(value.approximation())
-                self._rounded.add(index)
+                index = self.functions.approximate(self.functions.constant(value.approximation()), float(ROUNDING))
             else:
                 index = self.functions.constant(value)
             if not node.is_stateful:
                 self._fixed[node] = index
         return index
 
+    def _parametric(self, node: Expression, values: _Values, position: Position | None) -> int:
+        try:
+            function = to_function(node, self.functions.ring, values)
+        except UnsupportedError:
+            if self._exact or not isinstance(node, Apply):
+                raise
+        else:
+            self._require_divisors(node, values, position)
+            return self.functions.intern(function)
+        if self._signs is None:
+            return self._by_pieces([node], values, position, lambda at: [at.function(node, values, position)])[0]
+        return PieceFinder(self.functions, self._signs, values, lambda part: self.function(part, values, position)).of(
+            node
+        )
+
+    def _by_pieces(
+        self,
+        nodes: list[Expression],
+        values: _Values,
+        position: Position | None,
+        find: Callable[["Weights"], list[int]],
+    ) -> list[int]:
+        """Entries that wait for signs, and the constraint that there is a piece."""
+
+        @BySigns
+        def pieces(signs: Signs) -> list[int]:
+            try:
+                return [*find(Weights(self.kind, self.functions, normalize=self._normalize, signs=signs)), ZERO]
+            except (UnsupportedError, LimitError):
+                raise
+            except Error as error:
+                raise InvalidPieceError(error.message, position) from None
+
+        def entry(place: int) -> int:
+            piece = Piecewise(f"{key}:{place}", names, position, lambda signs: pieces(signs)[place])
+            return self.functions.piecewise(piece)
+
+        key = Piecewise.key_of(nodes, sorted(values.items()), self._normalize)
+        names = frozenset(part.name for node in nodes for part in walk(node) if isinstance(part, Parameter))
+        *entries, defined = map(entry, range(len(nodes) + 1))
+        self._constraints[self.functions.entry(defined), "="] = Constraint(defined, "=", position)
+        return entries
+
     def row(self, command: Command, values: _Values) -> list[int]:
         """The checked weight of each branch."""
-        row = [self.function(branch.weight, values, command.position) for branch in command.branches]
-        if self.kind is not Kind.CTMC and not self._rounded.isdisjoint(row):
+        nodes = [branch.weight for branch in command.branches]
+        known = len(self._constraints)
+        row = [self.function(node, values, command.position) for node in nodes]
+        if self.functions.has_pieces and any(map(self.functions.is_piecewise, row)):
+            for key in [key for key in islice(self._constraints, known, None) if isinstance(key[0], Piecewise)]:
+                del self._constraints[key]  # The row's own constraint covers it.
+            # TRUE keeps a row of one weight apart from that weight alone.
+            return self._by_pieces(
+                [TRUE, *nodes], values, command.position, lambda at: [ZERO, *at.row(command, values)]
+            )[1:]
+        if self.kind is not Kind.CTMC and any(map(self.functions.errors.__contains__, row)):
             self._absorb_rounding(row)
-        checked = self.checked_row(
-            row, lambda: [branch.weight for branch in command.branches], values, command.position
-        )
+        checked = self.checked_row(row, lambda: nodes, values, command.position)
         if checked is not row:
             self.rescaled.add((id(command), *row))
         return checked
 
     def _absorb_rounding(self, row: list[int]) -> None:
         """Let the largest rounded probability take up what rounding has left between the sum and one."""
-        excess = reduce(operator.add, (self.functions[weight] for weight in row)) - 1
-        if excess.is_constant():
-            largest = max(self._rounded.intersection(row), key=lambda weight: self.functions[weight].evaluate([]))
-            if abs(excess.evaluate([])) <= len(row) * to_fmpq(ROUNDING) * self.functions[largest].evaluate([]):
-                row[row.index(largest)] = self.functions.intern(self.functions[largest] - excess)
+        table = self.functions
+        excess = reduce(operator.add, (table[weight] for weight in row)) - 1
+        rounded = {weight: value for weight in row if weight in table.errors and (value := table.value(weight))}
+        if rounded and excess.is_constant():
+            largest = max(rounded, key=rounded.__getitem__)
+            if (share := abs(excess.evaluate([]) / rounded[largest])) <= len(row) * to_fmpq(ROUNDING):
+                mended = table.intern(table[largest] - excess)
+                row[row.index(largest)] = table.approximate(mended, table.errors[largest] + to_float(share))
 
     def multiply(self, left: int, right: int) -> int:
         return self.functions.apply(operator.mul, left, right)
@@ -164,6 +229,8 @@ class Weights:
         if (function, relation) not in self._constrained:
             self._constrained.add((function, relation))
             given = self.functions[function]
+            if self._signs and not Constraint(function, relation, position).admits(fmpq(self._signs(function))):
+                raise Error(f"it needs {given!s:.200} {relation} 0")
             unit = given.scaled(1 / abs(given.numerator.leading_coefficient()))
             self._constraints.setdefault((unit, relation), Constraint(function, relation, position))
 

@@ -18,10 +18,11 @@ from parametric.language.properties import Filter, Query, Threshold
 from parametric.language.syntax import MIRRORED, Apply, Expression, Label, Op, Type
 from parametric.language.traversal import has_operator, negate, walk
 from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE, ZERO, Status
+from regions.bounds.domain import Domain
 from regions.bounds.functions import FunctionSigns
 from regions.bounds.hulls import FunctionRanges
 from regions.bounds.queries import Meaning, Queries, Site, is_qualitative, nested_conditions, unsupported
-from regions.bounds.signs import BIT_OF_SIGN, Domain
+from regions.bounds.signs import BIT_OF_SIGN
 from regions.bounds.terms import difference_margins
 from regions.bounds.thresholds import is_narrow, is_settled, relative
 from regions.boxes import SCALE, Boxes

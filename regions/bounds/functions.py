@@ -13,9 +13,10 @@ from parametric.algebra.table import FunctionTable
 from parametric.arrays import Mask
 from parametric.reduction.problem import INFINITE, MINUS_INFINITE
 from regions.bounds.bernstein import INDEFINITE, Status, coefficient_count
+from regions.bounds.domain import Domain
 from regions.bounds.optima import Optima
-from regions.bounds.signs import BIT_OF_SIGN, Domain, SignTable
-from regions.bounds.strata import OutOfReach, Piece, Strata, Stratum
+from regions.bounds.signs import BIT_OF_SIGN, SignTable
+from regions.bounds.strata import OutOfReach, Piece, Stratum
 from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes
 
@@ -58,7 +59,7 @@ class _Attempt:
         self.allowance = allowance
         self._table = SignTable(functions, domain.region)
         self.optima = Optima(functions, self._table, allowance)
-        self._strata = Strata(self._table, domain, lambda stratum: margins(self.optima, stratum), _MOST_GUESSES)
+        self._strata = domain.strata(self._table, lambda stratum: margins(self.optima, stratum), _MOST_GUESSES)
 
     def cover(self, boxes: Boxes, credit: float) -> tuple[list[Piece[tuple[int, ...]]], Mask]:
         """Raises `OutOfReach` rather than spend more than `credit` on signs."""

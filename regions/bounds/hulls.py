@@ -4,7 +4,7 @@ import numpy as np
 from flint import fmpq_mpoly
 
 from parametric.algebra.numbers import EPSILON, enclose, to_fraction
-from parametric.algebra.polynomials import common_factor, product
+from parametric.algebra.piecewise import Piecewise
 from parametric.algebra.table import ZERO, FunctionTable
 from parametric.arrays import Floats, Ints, Longs, Mask, distinct, owners, starts_of
 from parametric.numeric.hulls import Hulls, Patterns
@@ -109,7 +109,10 @@ def axes_of(functions: FunctionTable, indices: Ints) -> Mask:
     """The parameters that occur in these entries of a table."""
     axes = np.zeros(len(functions.parameters), np.bool_)
     for index in distinct(indices):
-        function = functions[index]
+        function = functions.entry(index)
+        if isinstance(function, Piecewise):
+            axes[list(map(functions.parameters.index, function.parameters))] = True
+            continue
         axes[[axis for axis, _ in degrees_of(function.numerator) + degrees_of(function.denominator)]] = True
     return axes
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from parametric.algebra.numbers import enclose, to_fraction
+from parametric.algebra.table import ONE
 from parametric.arrays import Floats, Ints, Mask
 from parametric.numeric.hulls import Hulls, Patterns
 from parametric.numeric.solver import Solver
@@ -52,7 +53,8 @@ class Lifting:
             return {INFINITE: (np.inf, np.inf), MINUS_INFINITE: (-np.inf, -np.inf)}.get(state, (-np.inf, np.inf))
         problem, starts = self.problem, self.problem.rows.choice_start
         is_final = starts[state] == starts[state + 1] and (problem.inner is None or problem.inner.state[state] < 0)
-        value = problem.functions.value(problem.final[state]) if is_final else None
+        is_exact = not problem.functions.is_rounded or problem.final[state] <= ONE
+        value = problem.functions.value(problem.final[state]) if is_final and is_exact else None
         return (np.nan, np.nan) if value is None else enclose(to_fraction(value))
 
     @cached_property

@@ -150,6 +150,8 @@ class Queries:
         return self._prepared[key]
 
     def _ceiling(self, functions: Ints) -> Floats:
+        if self.model.functions.has_pieces:
+            return np.full(len(functions), np.inf)
         ranges = FunctionRanges(self.model.functions, functions, self.region)
         return ranges.bound(Boxes.whole(self.region), upper=True)[:, 0]
 

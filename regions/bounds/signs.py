@@ -1,6 +1,5 @@
 """The signs that rational functions can take on boxes, from the Bernstein coefficients of their factors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 
@@ -12,7 +11,6 @@ from parametric.algebra.polynomials import HIGH_DEGREE, quick_factors
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Mask
-from parametric.statespace.sparse import Constraint
 from regions.bounds.bernstein import (
     INDEFINITE,
     NEGATIVE,
@@ -78,7 +76,7 @@ class SignTable:
         self.region = region
         self.spend: Spend | None = None
         self.factors: list[tuple[fmpq_mpoly, Degrees]] = []
-        self._functions = functions
+        self.functions = functions
         self._whole = Boxes.whole(region)
         self._known: dict[str, Factored] = {}
         self._by_index: dict[int, Factored] = {}
@@ -88,7 +86,7 @@ class SignTable:
     def of_index(self, index: int) -> Factored:
         """Factorise an entry of the model's function table."""
         if index not in self._by_index:
-            self._by_index[index] = self.factorise(self._functions[index], closely=True)
+            self._by_index[index] = self.factorise(self.functions[index], closely=True)
         return self._by_index[index]
 
     def factorise(self, function: RationalFunction, *, closely: bool = False) -> Factored:
@@ -148,45 +146,6 @@ class SignTable:
         return self._coefficients.status(boxes, self.spend)
 
 
-class Domain:
-    """Where in a region the model is a Markov model."""
-
-    def __init__(self, constraints: Sequence[Constraint], functions: FunctionTable, region: Box) -> None:
-        self.region = region
-        self._table = SignTable(functions, region)
-        wanted = dict.fromkeys((self._table.of_index(c.function), ALLOWED_SIGNS[c.relation]) for c in constraints)
-        status = self._table.status(Boxes.whole(region))
-        self._open = [condition for condition in wanted if not _meets(*condition, status)[0][0]]
-        # The constraints that may fail somewhere in the region, as a function index and a set of signs.
-        self.conditions = [
-            (c.function, ALLOWED_SIGNS[c.relation])
-            for c in constraints
-            if self._open and (self._table.of_index(c.function), ALLOWED_SIGNS[c.relation]) in self._open
-        ]
-
-    def validity(self, boxes: Boxes) -> tuple[Mask, Mask]:
-        """Which boxes are proved valid at every point, and which are proved valid at none."""
-        valid, invalid = np.ones(len(boxes), np.bool_), np.zeros(len(boxes), np.bool_)
-        if self._open:
-            status = self._table.status(boxes)
-            for condition in self._open:
-                everywhere, nowhere = _meets(*condition, status)
-                valid &= everywhere
-                invalid |= nowhere
-        return valid, invalid
-
-    def unsettled_axes(self, boxes: Boxes) -> Mask:
-        """For each box, the parameters of the constraints that may fail on it."""
-        axes = np.zeros(boxes.low.shape, np.bool_)
-        status = self._table.status(boxes)
-        for function, allowed in self._open:
-            failing = ~_meets(function, allowed, status)[0]
-            for factor, _ in function.powers:
-                for axis, _ in self._table.factors[factor][1]:
-                    axes[:, axis] |= failing & (status[factor] & ZERO > 0)
-        return axes
-
-
 def _monic_factors(polynomial: fmpq_mpoly) -> tuple[fmpq, list[tuple[fmpq_mpoly, int]]]:
     """The leading coefficient and the factors. In a ring of many parameters flint is slow to start."""
     degree, leading = polynomial.total_degree(), polynomial.leading_coefficient()
@@ -195,9 +154,3 @@ def _monic_factors(polynomial: fmpq_mpoly) -> tuple[fmpq, list[tuple[fmpq_mpoly,
     if any(len(part) > HIGH_DEGREE and max(part.degrees()) > max(HIGH_DEGREE, degree - _FEW) for part, _ in factors):
         factors = [(polynomial, 1)]
     return leading, [(factor / factor.leading_coefficient(), power) for factor, power in factors]
-
-
-def _meets(function: Factored, allowed: int, status: Status) -> tuple[Mask, Mask]:
-    """Whether a function has an allowed sign at every point of each box, and whether it has at none."""
-    signs = function.possible_signs(status)
-    return (signs | allowed == allowed) & ~function.may_be_undefined(status), signs & allowed == 0

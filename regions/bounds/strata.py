@@ -5,16 +5,17 @@ strata. For any other factor all three signs are tried, each on the whole box.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from parametric.algebra.piecewise import CancellationError, InvalidPieceError
 from parametric.arrays import Longs, Mask, distinct_rows
 from parametric.errors import Error
 from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE, ZERO, Status
-from regions.bounds.signs import BIT_OF_SIGN, Domain, Factored, SignTable
+from regions.bounds.signs import BIT_OF_SIGN, Factored, SignTable
 from regions.boxes import Boxes
 
 _MOST_BORDERS = 24  # Factors of one face whose zeros need strata of their own.
@@ -73,6 +74,10 @@ class Stratum:
         self.relied_on.add(function)
         return self._find_sign(function)
 
+    def piece(self, function: int) -> int:
+        """The rational function that a piecewise entry of the model's table is here."""
+        return self.table.functions.piece(function, lambda guard: self.sign(self.table.of_index(guard)))
+
     def peek(self, function: Factored) -> int | None:
         """The sign, if it takes no further guess. Nothing is promised about the border of the face."""
         try:
@@ -119,11 +124,19 @@ class _Outcome(Generic[Case]):
 class Strata(Generic[Case]):
     """Covers the valid points of boxes with the cases that `resolve` makes from the signs of a stratum."""
 
-    def __init__(self, table: SignTable, domain: Domain, resolve: Callable[[Stratum], Case], most_guesses: int) -> None:
+    def __init__(
+        self,
+        table: SignTable,
+        conditions: Sequence[tuple[int, int]],
+        piecewise: Sequence[int],
+        resolve: Callable[[Stratum], Case],
+        most_guesses: int,
+    ) -> None:
         """`most_guesses` limits the factors of one face for which all signs are tried."""
         self._most_guesses = most_guesses
         self._table = table
-        self._conditions = [(table.of_index(function), allowed) for function, allowed in domain.conditions]
+        self._conditions = [(table.of_index(function), allowed) for function, allowed in conditions]
+        self._piecewise = piecewise
         self._resolve = resolve
         self._outcomes: dict[bytes, _Outcome[Case]] = {}
 
@@ -199,15 +212,17 @@ class Strata(Generic[Case]):
             try:
                 for condition in self._conditions:
                     stratum.require(*condition)
+                for function in self._piecewise:
+                    stratum.piece(function)
                 stratum.relied_on.clear()
                 outcome.cases[self._resolve(stratum), 0 in guesses.values()] = None
             except _Undetermined as undetermined:
                 pending += [{**guesses, undetermined.factor: sign} for sign in (0, -1, 1)]
                 outcome.lost = len(guesses) >= self._most_guesses
                 continue
-            except _Empty:
+            except (_Empty, InvalidPieceError):
                 pass
-            except OutOfReach:
+            except (OutOfReach, CancellationError):
                 outcome.lost = True
             except Error:
                 # Guessed signs may be those of no point, and then the complaint is about no point either.

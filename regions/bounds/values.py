@@ -6,9 +6,10 @@ import numpy as np
 
 from parametric.arrays import Floats, Ints, Mask
 from parametric.reduction.problem import UNDEFINED, Prepared, Reduction
+from regions.bounds.domain import Domain
 from regions.bounds.lifting import Lifting, Request, Runner
-from regions.bounds.signs import Domain, SignTable
-from regions.bounds.strata import OutOfReach, Piece, Strata, Stratum
+from regions.bounds.signs import SignTable
+from regions.bounds.strata import OutOfReach, Piece, Stratum
 from regions.boxes import Box, Boxes
 
 # Each way in which edges vanish takes a reduction of its own; these bound their time and memory.
@@ -59,7 +60,7 @@ class ValueBounds:
         self.domain = Domain(self.space.constraints, self.space.functions, region)
         self._reduce = prepared.qualitative if qualitative else prepared.reduce
         self._table = SignTable(self.space.functions, region)
-        self._strata = Strata(self._table, self.domain, self._resolve, _MOST_GUESSES)
+        self._strata = self.domain.strata(self._table, self._resolve, _MOST_GUESSES)
         self._reduced: list[Reduced] = []
 
     @property

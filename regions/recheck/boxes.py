@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from flint import fmpq
 
 from parametric.algebra.numbers import to_fmpq, to_fraction
+from parametric.algebra.piecewise import InvalidPieceError
 from parametric.algebra.rational import RationalFunction
 from parametric.calls import check_cancelled
 from parametric.checking.check import check
@@ -69,7 +70,14 @@ class Rechecker:
         if len(cell.flat) == len(cell.sides) and self._confront(cell.sample, verdict):
             return
         functions = self._model.functions
-        wanted = [(functions[each.function], set(ALLOWED_SIGNS[each.relation])) for each in self._constraints]
+        try:
+            pieces = [functions.piece(c.function, lambda guard: cell.sign(functions[guard])) for c in self._constraints]
+        except InvalidPieceError:
+            if verdict is Verdict.INVALID:
+                return
+            raise
+        signs = [set(ALLOWED_SIGNS[each.relation]) for each in self._constraints]
+        wanted = list(zip(map(functions.__getitem__, pieces), signs, strict=True))
         if verdict is Verdict.INVALID:
             if not any(_fails(cell, *constraint) for constraint in wanted):
                 raise Undecided("no single constraint fails on the whole box")

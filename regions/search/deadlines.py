@@ -29,7 +29,12 @@ class DeadlineSigns:
     @staticmethod
     def of(problem: Problem, region: Box) -> "DeadlineSigns | None":
         """None unless the values only grow with time, or only shrink, as only being absorbed changes them."""
-        if problem.time is None or problem.inner is not None or (problem.reward != ZERO).any():
+        if (
+            problem.time is None
+            or problem.is_approximate
+            or problem.inner is not None
+            or (problem.reward != ZERO).any()
+        ):
             return None
         used, place = np.unique(problem.final, return_inverse=True)
         finals = [problem.functions.value(index) for index in used.tolist()]

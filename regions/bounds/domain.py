@@ -1,0 +1,87 @@
+"""Which boxes hold only valid points, and which hold none."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from parametric.algebra.piecewise import InvalidPieceError
+from parametric.algebra.table import FunctionTable
+from parametric.arrays import Mask
+from parametric.statespace.sparse import Constraint
+from regions.bounds.bernstein import ZERO, Status
+from regions.bounds.hulls import axes_of
+from regions.bounds.signs import ALLOWED_SIGNS, Factored, SignTable
+from regions.bounds.strata import Case, Strata, Stratum
+from regions.boxes import Box, Boxes
+
+# The factors of a piecewise weight that may change their sign inside one box.
+_MOST_GUESSES = 3
+
+
+class Domain:
+    """Where in a region the model is a Markov model."""
+
+    def __init__(self, constraints: Sequence[Constraint], functions: FunctionTable, region: Box) -> None:
+        self.region = region
+        self._table = SignTable(functions, region)
+        self.piecewise = [each.function for each in constraints if functions.is_piecewise(each.function)]
+        self._pieces = [self._strata_of(function, functions) for function in self.piecewise]
+        self._piecewise_axes = axes_of(functions, np.array(self.piecewise, np.int32))
+        constraints = [each for each in constraints if not functions.is_piecewise(each.function)]
+        wanted = dict.fromkeys((self._table.of_index(c.function), ALLOWED_SIGNS[c.relation]) for c in constraints)
+        status = self._table.status(Boxes.whole(region))
+        self._open = [condition for condition in wanted if not _meets(*condition, status)[0][0]]
+        # The constraints that may fail somewhere in the region, as a function index and a set of signs.
+        self.conditions = [
+            (c.function, ALLOWED_SIGNS[c.relation])
+            for c in constraints
+            if self._open and (self._table.of_index(c.function), ALLOWED_SIGNS[c.relation]) in self._open
+        ]
+
+    def _strata_of(self, function: int, functions: FunctionTable) -> Strata[bool]:
+        def has_piece(stratum: Stratum) -> bool:
+            try:
+                return stratum.piece(function) >= 0
+            except InvalidPieceError:
+                return False
+
+        return Strata(SignTable(functions, self.region), [], [], has_piece, _MOST_GUESSES)
+
+    def strata(self, table: SignTable, resolve: Callable[[Stratum], Case], most_guesses: int) -> Strata[Case]:
+        """Of the valid points."""
+        return Strata(table, self.conditions, self.piecewise, resolve, most_guesses)
+
+    def validity(self, boxes: Boxes) -> tuple[Mask, Mask]:
+        """Which boxes are proved valid at every point, and which are proved valid at none."""
+        valid, invalid = np.ones(len(boxes), np.bool_), np.zeros(len(boxes), np.bool_)
+        if self._open:
+            status = self._table.status(boxes)
+            for condition in self._open:
+                everywhere, nowhere = _meets(*condition, status)
+                valid &= everywhere
+                invalid |= nowhere
+        for strata in self._pieces:
+            pieces, lost = strata.cover(boxes)
+            possible = np.tile(lost, (2, 1))
+            for piece in pieces:
+                possible[int(piece.case), piece.owner] = True
+            valid &= ~possible[0]
+            invalid |= ~possible[1]
+        return valid, invalid
+
+    def unsettled_axes(self, boxes: Boxes) -> Mask:
+        """For each box, the parameters of the constraints that may fail on it."""
+        axes = np.tile(self._piecewise_axes, (len(boxes), 1))
+        status = self._table.status(boxes)
+        for function, allowed in self._open:
+            failing = ~_meets(function, allowed, status)[0]
+            for factor, _ in function.powers:
+                for axis, _ in self._table.factors[factor][1]:
+                    axes[:, axis] |= failing & (status[factor] & ZERO > 0)
+        return axes
+
+
+def _meets(function: Factored, allowed: int, status: Status) -> tuple[Mask, Mask]:
+    """Whether a function has an allowed sign at every point of each box, and whether it has at none."""
+    signs = function.possible_signs(status)
+    return (signs | allowed == allowed) & ~function.may_be_undefined(status), signs & allowed == 0
