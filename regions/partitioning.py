@@ -24,7 +24,7 @@ from regions.checkpoints import DEFAULT_CHECKPOINT_SECONDS, Checkpoint
 from regions.distribution import distributed, round_size
 from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
 from regions.fingerprints import TOO_OLD, fingerprint, vouches
-from regions.rebounding import rebound
+from regions.rebounding import read_property, rebound
 from regions.refinement import Goal, Leaves, Refinement
 
 if TYPE_CHECKING:
@@ -264,7 +264,8 @@ class Partition:
         record = storage.read_record(path)
         if model is None:
             return Partition(record)
-        analysis = Analysis(model, property or record.property_text, record.refinement.undecided.boxes.region)
+        property = property or read_property(model, record.property_text)
+        analysis = Analysis(model, property, record.refinement.undecided.boxes.region)
         if (is_same := vouches(record.fingerprint, analysis.explore())) is None:
             readable = Partition(record)
             readable._without_model = f"{path} {TOO_OLD}; compute it again"

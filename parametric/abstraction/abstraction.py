@@ -13,6 +13,7 @@ from parametric.abstraction.concrete import Concrete
 from parametric.abstraction.splitting import number_blocks, split
 from parametric.algebra.numbers import Number, to_fraction
 from parametric.arrays import Floats, Ints
+from parametric.calls import public
 from parametric.checking.times import at_time, read_times
 from parametric.errors import Error
 from parametric.language.properties import Property, Query, Threshold
@@ -93,6 +94,7 @@ class Abstraction:
             must if must == may else None for must, may in zip(truth.must.tolist(), truth.may.tolist(), strict=True)
         ]
 
+    @public
     def check(self, property: str | Property, times: Iterable[Number] | None = None) -> AbstractResult:
         """Bounds and a verdict that hold for the original. `times` replace the one time bound of a query on a CTMC."""
         expression = self.model.resolve(property).expression
@@ -105,6 +107,7 @@ class Abstraction:
         lower, upper = Checker(self._blocks).bounds_at(query, self._blocks.initial, instants)
         return AbstractResult(None, lower.min(axis=1), upper.max(axis=1), np.array(instants, np.float64))
 
+    @public
     def refine(
         self, property: str | Property, width: float | None = None, max_states: int | None = None
     ) -> "Abstraction":
@@ -154,6 +157,7 @@ class Abstraction:
         return f"<Abstraction: {len(self._blocks.block):,} states in {self.num_states:,} blocks>"
 
 
+@public
 def abstract(model: Model, by: str | Iterable[str], at: Mapping[str, Number] | None = None) -> Abstraction:
     """Group the states that agree on every expression of `by`. `at` gives each parameter a value."""
     if not isinstance(model, Model):

@@ -17,6 +17,7 @@ from parametric.algebra.numbers import to_fraction
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Floats
+from parametric.calls import public
 from parametric.elimination.circuits import Recording
 from parametric.elimination.eliminate import Arithmetic
 from parametric.elimination.exact import Rationals
@@ -65,6 +66,7 @@ class Formula:
             result.known_function = math.nan
         return result
 
+    @public
     def _find_function(self) -> RationalFunction | float:
         try:
             function: RationalFunction | float = self.build(Functions(self.functions))
@@ -72,6 +74,7 @@ class Formula:
             return math.nan
         return function
 
+    @public
     def _find_circuit(self) -> Circuit | float:
         output = self.build(Recording(self.functions, Gates()))
         return output if isinstance(output, float) else Circuit.of(self.functions.parameters, [output])
@@ -132,10 +135,12 @@ class _Derivative(Formula):
         else:
             self.known_function = self._find_function()
 
+    @public
     def _find_function(self) -> RationalFunction | float:
         function = self._original.function
         return math.nan if isinstance(function, float) else function.derivative(self._name)
 
+    @public
     def _find_circuit(self) -> Circuit | float:
         circuit = self._original.circuit
         return math.nan if isinstance(circuit, float) else circuit.derivatives([self._name])

@@ -15,6 +15,7 @@ from parametric.algebra.gates import Gates
 from parametric.algebra.numbers import exact, to_fmpq, to_fraction
 from parametric.algebra.printing import Factored
 from parametric.algebra.rational import RationalFunction
+from parametric.calls import public
 from parametric.errors import Error
 from parametric.files import FilePath, reading_document, write_document
 from parametric.floating import gradual_underflow
@@ -108,12 +109,14 @@ class Solution:
                 return {name: self.derivative(name)(values, **keywords) for name in self.parameters}
             return {name: slopes[name] for name in self.parameters}
 
+    @public
     def derivative(self, name: str) -> "Solution":
         """The partial derivative. On a border it is one-sided."""
         self._require_free({name: None})
         self._atlas.require_movable([name])
         return Solution(self._atlas, self._fixed, (*self._orders, name))
 
+    @public
     def substitute(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> "Solution":
         """The solution in the remaining parameters, once some have these values."""
         with gradual_underflow():
@@ -302,6 +305,7 @@ class Solution:
             atlas.adopt_formula(document, solution._main, solution._around)
         return solution.prepare_form()
 
+    @public
     def save(self, path: FilePath) -> None:
         """Write JSON that holds the function, and the model and property for the values on borders."""
         write_document(path, _FORMAT, _VERSION, self._to_document())

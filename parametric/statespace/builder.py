@@ -9,6 +9,7 @@ import numpy as np
 
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Ints, Longs, starts_of
+from parametric.calls import public
 from parametric.errors import Error, Position, Source, suggestion
 from parametric.language.constants import Parameters
 from parametric.language.syntax import Kind
@@ -111,6 +112,7 @@ class Builder:
             earnings.actions.append((state, action, entry))
         return self
 
+    @public
     def build(self) -> Model:
         """Check the rows and make the model. A state without transitions is a deadlock and gets a self-loop."""
         if not self._numbers:

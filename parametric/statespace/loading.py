@@ -2,6 +2,7 @@
 
 import os
 
+from parametric.calls import public
 from parametric.errors import Error, Source
 from parametric.files import FilePath, read_source
 from parametric.language.constants import Choices
@@ -12,6 +13,7 @@ from parametric.statespace.model import Model
 from parametric.statespace.recipes import as_data, normalized, plain_constants
 
 
+@public
 def load(
     path: FilePath,
     constants: Constants = None,
@@ -45,6 +47,7 @@ def load(
     return from_source(source, constants, parameters, listed, normalize)
 
 
+@public
 def parse(
     text: str,
     constants: Constants = None,

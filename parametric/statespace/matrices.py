@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from parametric.algebra.table import ZERO, FunctionTable
 from parametric.arrays import Ints, indices_of, owners, starts_of
+from parametric.calls import public
 from parametric.errors import Error, Position
 from parametric.language.constants import Parameters
 from parametric.language.syntax import Kind
@@ -22,6 +23,7 @@ from parametric.statespace.model import Model
 from parametric.statespace.sparse import Rewards, Rows
 
 
+@public
 def from_matrix(
     matrix: Any,
     kind: str = "dtmc",

@@ -135,6 +135,7 @@ class Model:
             return ProgramStepper(self._states, stop)
         return SpaceStepper(self.explore(stop))
 
+    @public
     def restrict(
         self,
         states: Ints | Mask | None = None,
@@ -190,6 +191,7 @@ class Model:
 
         return model_html(self)
 
+    @public
     def to_drn(self, path: FilePath) -> None:
         """Write all states, labels and rewards in Storm's explicit format."""
         from parametric.statespace.drn_writer import write_drn

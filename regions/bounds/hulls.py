@@ -5,6 +5,7 @@ from flint import fmpq_mpoly
 
 from parametric.algebra.numbers import EPSILON, enclose, to_fraction
 from parametric.algebra.piecewise import Piecewise
+from parametric.algebra.polynomials import common_factor, product
 from parametric.algebra.table import ZERO, FunctionTable
 from parametric.arrays import Floats, Ints, Longs, Mask, distinct, owners, starts_of
 from parametric.numeric.hulls import Hulls, Patterns
