@@ -61,7 +61,7 @@ class _Reader:
             raise Error("these numbers do not fit the type of model", table.first_position)
         limits.require("states", self._count, "the number of states", table.first_position)
         source, local, target, self._weight_words = self._edges(table)
-        choices = np.ones(self._count, np.int64)  # A state without transitions gets a choice too.
+        choices = np.ones(self._count, np.int32)  # A state without transitions gets a choice too.
         np.maximum.at(choices, source, local + 1)
         limits.require("edges", int(choices.sum()), "the number of choices", table.first_position)
         self._choice_start = starts_of(choices)
@@ -248,7 +248,7 @@ class _Reader:
 
 def _column(table: WordTable, words: Longs) -> Longs | Mask:
     texts, which = table.texts(words)
-    is_boolean = texts[0].lower() in ("true", "false")
+    is_boolean = texts[which[0]].lower() in ("true", "false")
     fits = np.array(
         [text.lower() in ("true", "false") if is_boolean else bool(_INTEGER.fullmatch(text)) for text in texts]
     )

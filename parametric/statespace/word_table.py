@@ -1,19 +1,17 @@
 """Text files of numbers and names in lines, read without a Python step for each line."""
 
-import itertools
 import re
-from collections import defaultdict
 
 import numpy as np
 
-from parametric.arrays import Ints, Longs, Mask
+from parametric.arrays import Ints, Longs, Mask, Words, distinct_with_places
 from parametric.errors import Error, Position, Source
 
 _HEAD = re.compile(r"(?P<comments>(?:\s*+#.*+)*+)\s*+(?P<first>.*)")
 _COMMENT = re.compile(rb"#.*")
 _INTERVAL_BLANKS = re.compile(rb"(?<=[\[,])[ \t]+|[ \t]+(?=[,\]])")
 _MOST_DIGITS = 18
-_BLOCK = 2**16
+_LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 class WordTable:
@@ -26,7 +24,7 @@ class WordTable:
             raise Error("the file is empty", Position(source))
         self.comments, self.first = head["comments"], head["first"].strip()
         self.first_position = Position(source, source.text.count("\n", 0, head.end()) + 1)
-        data = source.text[head.end() :].encode() + b"\n"
+        data = source.text[head.end() :].encode() + b"\n" * 8
         if b"#" in data:
             data = _COMMENT.sub(b"", data)
         if b"[" in data:
@@ -67,10 +65,22 @@ class WordTable:
         return numbers.astype(np.int32)
 
     def texts(self, words: Longs) -> tuple[list[str], Ints]:
-        """The distinct texts in the order in which they occur, and which of them each word is."""
-        numbers, which = defaultdict[bytes, int](itertools.count().__next__), np.empty(len(words), np.int32)
-        for first in range(0, len(words), _BLOCK):
-            block = words[first : first + _BLOCK]
-            spans = zip(self._start[block].tolist(), self._end[block].tolist(), strict=True)
-            which[first : first + _BLOCK] = [numbers[self._data[start:end]] for start, end in spans]
-        return [text.decode() for text in numbers], which
+        """The distinct texts, and which of them each word is. Words are told apart eight bytes at a time."""
+        eights = np.ndarray(len(self._data) - 7, "<u8", self._data, strides=1)
+        start, end = self._start[words], self._end[words]
+        kind, longer, done, taken = np.zeros(len(words), np.int64), np.arange(len(words)), 0, 0
+        while len(longer):
+            left = end[longer] - start[longer] - done
+            part = _numbered(eights[start[longer] + done] & _LOW_BYTES[np.minimum(left, 8)])
+            kind[longer] = taken + _numbered(kind[longer] * (part.max() + 1) + part) if done else part
+            taken = int(kind[longer].max()) + 1
+            longer, done = longer[left > 8], done + 8
+        kinds, which = distinct_with_places(kind)
+        example = np.zeros(len(kinds), np.int64)
+        example[which] = np.arange(len(words))
+        spans = zip(start[example].tolist(), end[example].tolist(), strict=True)
+        return [self._data[first:last].decode() for first, last in spans], which.astype(np.int32)
+
+
+def _numbered(keys: Words | Longs) -> Longs:
+    return np.searchsorted(np.unique(keys), keys)

@@ -87,6 +87,14 @@ def test_chains_without_a_declared_type(tmp_path):
     assert value(load(tmp_path / "m.tra", normalize=True), "P=? [X x=1]") == 1
 
 
+def test_rates_that_begin_alike_are_told_apart(tmp_path):
+    random = np.random.default_rng(1)
+    rates = ["2." + "".join(random.choice(["0", "1"], size, p=[0.9, 0.1])) for size in random.integers(1, 40, 2000)]
+    text = f"2 {len(rates)}\n" + "\n".join(f"0 1 {rate}" for rate in rates)
+    space = load(written(tmp_path, {"m.tra": text})).explore()
+    assert [Fraction(str(space.functions[weight])) for weight in space.rows.weight[:-1]] == list(map(Fraction, rates))
+
+
 def test_intervals(tmp_path):
     files = {"m.tra": "2 2\n0 0 [0.5, 0.75]\n0 1 [0.25,0.5]\n", "m.trew": "2 2\n0 0 3\n0 1 3\n"}
     assert check(load(written(tmp_path, files)), "Rmax=? [F x=1]").value == pytest.approx(12)
