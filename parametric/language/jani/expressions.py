@@ -138,7 +138,7 @@ class Environment:
             return literal(value)
         position = item.position
         if isinstance(value, Decimal):
-            return literal(exact(value.text, "this number", position))
+            return literal(exact(value.text, "this number", position), value.text)
         if not isinstance(value, dict):
             raise item.error("expected an expression")
         limits.require("nesting", depth + 1, "the nesting of this expression", position)
