@@ -80,6 +80,9 @@ class Definition:
         """One property. It may use the constants, labels and properties of the properties file."""
         scope, tokens = self._read("property", text)
         name, tokens = _split_name(tokens)
+        key = tokens[0].text[1:-1] if [token.kind for token in tokens] == ["STRING"] else ""
+        if key in self.properties and f'"{key}"' not in scope.names():
+            return self.properties[key]  # The text of a JANI property is its name in quotes.
         with guarding_recursion():
             return Property(name, _spelling(tokens), scope.expression(parse_entry(scope.text, tokens)))
 

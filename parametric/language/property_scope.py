@@ -5,7 +5,9 @@ from fractions import Fraction
 
 from parametric.errors import Error, Position, UnsupportedError
 from parametric.language import queries
-from parametric.language.operators import constant_integer, within_limits
+from parametric.language.evaluation import evaluate_loosely
+from parametric.language.irrational import Irrational
+from parametric.language.operators import build, constant_integer, within_limits
 from parametric.language.parsing import Node, Text
 from parametric.language.properties import (
     CumulativeReward,
@@ -67,7 +69,11 @@ class PropertyScope(Scope):
         body = node.parts[node.parts.index(bound or node.part("question")) + 1]
         result: Expression = (query := self._measure(letter, node, body, players, depth, variable))
         if bound and relation:
-            result = queries.threshold(query, relation, self.expression(bound.parts[1], depth), position)
+            limit = self.expression(bound.parts[1], depth)
+            if limit.is_stateful or limit.is_parametric or not isinstance(evaluate_loosely(limit, {}), Irrational):
+                result = queries.threshold(query, relation, limit, position)
+            else:
+                result = build(relation, (query, limit), position)
         selection = node.part("selection")
         return self._selection(result, selection, depth) if selection else result
 

@@ -57,3 +57,9 @@ def test_the_stiff_model_at_a_size_where_iteration_is_hopeless():
     for text, value in [('P=? [F "Target"]', exact("0.7")), ('T=? [F "Done"]', 3 * 2**299 - 2)]:
         result = parametric.check(model, text)
         assert result.lower <= value <= result.upper <= result.lower * (1 + 1e-6)
+
+
+def test_ordered_assignments_give_the_states_that_storm_finds():
+    model = parametric.load(SHARED / "bench/qcomp/mdp/echoring/echoring.jani", constants={"ITERATIONS": 2})
+    assert model.num_states == 109515
+    assert parametric.check(model, "MaxOffline1").value == pytest.approx(2.4103690055658e-07)

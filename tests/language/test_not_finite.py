@@ -90,3 +90,5 @@ def test_a_large_power_is_enclosed():
     assert result.lower < F("0.367879257231645094") < result.upper
     with pytest.raises(UnsupportedError):
         parametric.check(model, "P=? [F s=1]", exact=True)
+    assert parametric.check(model, "P>pow(0.999999, 1000001) [F s=1]").value is True
+    assert parametric.check(model, "P>pow(0.999999, 999999) [F s=1]").value is False

@@ -37,7 +37,7 @@ def arrays(space):
         ("x:[0..3];\n[] x<3 -> 1/(x+1):(x'=x+1) + x/3:true;", r"sum to 5/6.*\(x=1\)"),
         ("x:[0..3];\n[] true -> p:true + 2-p:true;", "never one"),
         ("x:[0..3];\n[] x<3 -> (1-x)/2:true + (1+x)/2:(x'=x+1);", r"-1/2 is negative.*\(x=2\)"),
-        ("x:[0..3];\n[] 1/x>0 -> true;", r"zero.*\(x=0\)"),
+        ("x:[0..3];\n[] floor(1/x)>0 -> true;", r"zero.*\(x=0\)"),
         ("x:[0..3];\n[] true -> (x'=floor(1/x));", "zero"),
         ("x:[0..3];\n[] true -> (x'=mod(1,x));", "mod"),
         ("x:[0..3];\n[] true -> p/x:true + 1-p/x:true;", "zero"),

@@ -10,7 +10,7 @@ from parametric.language.syntax import FALSE, TRUE, Expression, Fault, Literal, 
 from parametric.language.traversal import conjunction, disjunction
 
 Data: TypeAlias = "Expression | tuple[Data, ...]"
-# A variable: the key of each scalar in it, such as "x" or "a[0][1]".
+# A variable: the key of each scalar in it, such as "x" or "a⟦0⟧⟦1⟧". Some tools put plain brackets in names.
 Keys: TypeAlias = "str | tuple[Keys, ...]"
 
 _OUT_OF_BOUNDS = "the index is out of the array's bounds"
@@ -19,11 +19,11 @@ _OUT_OF_BOUNDS = "the index is out of the array's bounds"
 def keys_like(name: str, data: Data) -> Keys:
     if isinstance(data, Expression):
         return name
-    return tuple(keys_like(f"{name}[{place}]", element) for place, element in enumerate(data))
+    return tuple(keys_like(f"{name}⟦{place}⟧", element) for place, element in enumerate(data))
 
 
 def variable_of(key: str) -> str:
-    return key.partition("[")[0] if key.endswith("]") else key
+    return key.partition("⟦")[0]
 
 
 def map_scalars(function: Callable[[Expression], Expression], data: Data) -> Data:
@@ -66,8 +66,9 @@ def equal(left: Data, right: Data, position: Position) -> Expression:
         return build(Op.EQUAL, (left, right), position)
     if isinstance(left, Expression) or isinstance(right, Expression):
         raise Error("type error: this compares an array with what is none", position)
-    pairs = (equal(*pair, position) for pair in zip(left, right, strict=False))
-    return build(Op.AND, list(pairs), position) if len(left) == len(right) else FALSE
+    if len(left) != len(right):
+        raise UnsupportedError("comparing arrays that may differ in length is not supported", position)
+    return build(Op.AND, [equal(*pair, position) for pair in zip(left, right, strict=True)], position)
 
 
 def writes(

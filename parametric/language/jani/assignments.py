@@ -126,7 +126,7 @@ def _combined(key: str, writes: Sequence[_Write], before: Expression) -> Express
         cases = [(condition, new)]
         if (both := conjunction(taken, condition)) is not FALSE:
             earlier = [write for write in writes[:number] if write.targets is targets]
-            if condition is TRUE and any(write.condition is TRUE for write in earlier) and not key.endswith("]"):
+            if condition is TRUE and any(write.condition is TRUE for write in earlier) and key in targets.variables:
                 raise Error(f"'{key}' is assigned twice", position)
             if earlier or key in targets.state or new.type is Type.BOOL:
                 clash = Fault(new.type, f"'{key}' is assigned two values at once", position=position)

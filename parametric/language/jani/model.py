@@ -162,7 +162,7 @@ class JaniReader:
         low, high = (self._fixed.read(part) if part else None for part in ends)
         variables: dict[str, Expression] = {}
         for key in starts if depth else [name]:
-            title = self._fresh(public + key[len(name) :].replace("[", "_").replace("]", "")) if depth else public
+            title = self._fresh(public + key[len(name) :].replace("⟦", "_").replace("⟧", "")) if depth else public
             self._declarations[title] = declaration(title, type, (low, high), starts.get(key), item.position)
             variables[key] = Variable(type, title)
         return keys, variables
