@@ -78,7 +78,7 @@ class SignTable:
         self.factors: list[tuple[fmpq_mpoly, Degrees]] = []
         self.functions = functions
         self._whole = Boxes.whole(region)
-        self._known: dict[str, Factored] = {}
+        self._known: dict[str | RationalFunction, Factored] = {}
         self._by_index: dict[int, Factored] = {}
         self._coefficients = Coefficients([], region)
         self._alone: dict[int, Coefficients] = {}
@@ -105,11 +105,12 @@ class SignTable:
         return Factored(sign, tuple(powers))
 
     def _of_factor(self, factor: fmpq_mpoly, closely: bool) -> Factored:
-        text = str(factor)
-        if text not in self._known:
+        # Text is the quickest key, but a long polynomial takes seconds to write.
+        key = str(factor) if len(factor) <= HIGH_DEGREE else RationalFunction(factor)
+        if key not in self._known:
             entry = (factor, degrees_of(factor))
             if sign := self._sign_if_linear(*entry):
-                return self._known.setdefault(text, Factored(sign, ()))
+                return self._known.setdefault(key, Factored(sign, ()))
             coefficients = Coefficients([entry], self.region)
             status = coefficients.status(self._whole)[0, 0]
             if closely and status == INDEFINITE:
@@ -118,10 +119,10 @@ class SignTable:
                 # In this order, Ctrl-C cannot leave an index that comes to mean another factor.
                 self._alone[len(self.factors)] = coefficients
                 self.factors.append(entry)
-                self._known[text] = Factored(1, ((len(self.factors) - 1, 1),))
+                self._known[key] = Factored(1, ((len(self.factors) - 1, 1),))
             else:
-                self._known[text] = Factored(1 if status == POSITIVE else -1, ())
-        return self._known[text]
+                self._known[key] = Factored(1 if status == POSITIVE else -1, ())
+        return self._known[key]
 
     def _sign_if_linear(self, factor: fmpq_mpoly, degrees: Degrees) -> int:
         """The one sign of a monic factor such as p - 1, or else 0. A model may have thousands of these."""

@@ -9,6 +9,7 @@ import pytest
 
 import parametric
 import regions
+from regions.rebounding import read_property
 from tests.support.paths import DATA
 
 OLD = Path(__file__).with_name("version-1")
@@ -37,6 +38,12 @@ def test_a_partition_of_version_1_opens(with_model):
     partition = regions.Partition.load(OLD / "map.json", parametric.load(OLD / "die.pm") if with_model else None)
     assert partition.coverage == expected["coverage"]
     assert [partition.classify(case["at"]) for case in expected["verdicts"]] == ["unsafe", "safe"]
+
+
+def test_a_bound_that_follows_the_text_as_in_version_1_is_read():
+    model = parametric.parse(COIN)
+    read = read_property(model, "0.2 >= P=? [F s=1], with the bound 1/3")
+    assert [parametric.check(model, read, {"p": p}).value for p in ("1/3", 0.34)] == [True, False]
 
 
 @pytest.mark.parametrize(
