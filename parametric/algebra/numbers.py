@@ -34,7 +34,7 @@ def exact(value: object, what: str = "the value", position: Position | None = No
         parts = [_read_decimal(part.strip(), what, position) for part in str(value).split("/")]
         known = [part for part in parts if part is not None]
         if len(known) == len(parts) and all(known[1:]):
-            return known[0] / math.prod(known[1:])
+            return known[0] / math.prod(known[1:]) if known[1:] else known[0]
     raise Error(f"{what} must be a finite number such as 0.25 or 1/3, not {value!r:.60}", position)
 
 
@@ -47,7 +47,7 @@ def _read_decimal(text: str, what: str, position: Position | None) -> Fraction |
     limits.require("number_bits", 3 * max(abs(shift), len(whole)), f"the size in bits of {what}", position)
     # Python's own int() refuses more than 4,300 digits.
     digits = int(fmpz(whole + decimals))
-    return (-digits if sign == "-" else digits) * Fraction(10) ** shift
+    return Fraction((-digits if sign == "-" else digits) * 10 ** max(shift, 0), 10 ** max(-shift, 0))
 
 
 def to_fmpq(value: Fraction | int) -> fmpq:
