@@ -8,6 +8,7 @@ from parametric.algebra.numbers import exact, to_fmpq, to_text
 from parametric.algebra.piecewise import InvalidPieceError, Piecewise
 from parametric.algebra.table import FunctionTable
 from parametric.errors import Error, suggestion
+from parametric.statespace.rounding import HINT
 from parametric.statespace.sparse import Constraint, StateSpace
 from parametric.text import list_names
 
@@ -58,7 +59,7 @@ def require_valid(space: StateSpace, point: Sequence[Fraction]) -> None:
     values = [f"{name}={to_text(value)}" for name, value in named if name in function.parameters]
     reason = {
         ">=": f"{function!s:.200} must not be negative",
-        "=": f"the probabilities must sum to one, which needs {function!s:.200} = 0",
+        "=": f"the probabilities must sum to one, which needs {function!s:.200} = 0{HINT}",
         "!=": f"the divisor {function!s:.200} must not be zero",
     }[constraint.relation]
     try:
