@@ -14,6 +14,7 @@ from regions.analysis import Verdict, require_condition
 from regions.boxes import Box, Point
 from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
 from regions.partitioning import Partition
+from regions.rebounding import read_property
 from regions.recheck.boxes import Rechecker, Refuted
 from regions.recheck.cells import Undecided
 
@@ -108,6 +109,6 @@ def _audited_property(model: Model, partition: Partition, property: str | Proper
         raise Error("the partition has the parameters {}, but the model has {}".format(*names))
     if property is None and partition.has_model and partition.analysis.model is model:
         return partition.analysis.property
-    resolved = model.resolve(partition.property_text if property is None else property)
+    resolved = read_property(model, partition.property_text) if property is None else model.resolve(property)
     require_condition(resolved)
     return resolved

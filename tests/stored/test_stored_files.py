@@ -109,3 +109,4 @@ def test_a_partition_with_another_threshold_opens_again(text, moved, threshold, 
     partition.save(tmp_path / "map.json")
     loaded = regions.Partition.load(tmp_path / "map.json", parametric.parse(COIN)).refine(0.99)
     assert [loaded.classify(p=p) for p in (0.25, 0.4)] == ["safe", "unsafe"]
+    assert "3 confirmed, 0 refuted" in repr(regions.audit(model, loaded, sample=3))
