@@ -35,7 +35,9 @@ def _pieces(**limit: Any) -> object:
 
 def _tandem(**limit: Any) -> object:
     model = parametric.load(DATA / "tandem.sm", {"c": 63})
-    return regions.verify(model, "P<=0.5 [F<=10000 first=c & second=c]", dict.fromkeys(model.parameters, (1, 5)), **limit)
+    return regions.verify(
+        model, "P<=0.5 [F<=10000 first=c & second=c]", dict.fromkeys(model.parameters, (1, 5)), **limit
+    )
 
 
 CASES: dict[str, Callable[..., object]] = {

@@ -1,21 +1,24 @@
 """One property of one model over one region: the validity, value bounds and verdicts of batches of boxes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from parametric.algebra.bounds import Bounds
 from parametric.arrays import Floats, Mask
 from parametric.errors import Error
+from parametric.evaluation.evaluator import Cells, number, truth
+from parametric.language.core import Compare, NormalForm, as_comparison, nested_conditions
 from parametric.language.properties import Property, Query
 from parametric.language.syntax import Expression, Type
 from parametric.statespace.model import Model
 from parametric.statespace.sides import Region
+from regions.bounds.box_queries import BoxQueries
 from regions.bounds.domain import Domain
-from regions.bounds.formulas import Batch, Formulas, as_comparison
-from regions.bounds.queries import Queries, nested_conditions
+from regions.bounds.over_boxes import OverBoxes
 from regions.bounds.thresholds import relative
 from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes
@@ -63,15 +66,18 @@ class Analysis:
 
     def explore(self) -> Self:
         if not self.is_explored:
-            self.queries = Queries(self.model, self.property.expression, self.region)
+            self.queries = BoxQueries(self.model, self.property.expression, self.region)
             self.spaces = self.queries.spaces
             if self._is_default:
                 require_default_region(self.model, self.spaces, self.property.expression)
-            self.constraints = list(dict.fromkeys(each for space in self.spaces for each in space.constraints))
+            self.constraints, self.initial = self.queries.constraints, self.queries.states(whole=False)
             self.domain = Domain(self.constraints, self.model.functions, self.region)
-            self.formulas = Formulas(self.queries, self.domain)
             self.is_explored = True
         return self
+
+    @property
+    def node(self) -> NormalForm:
+        return self.queries.normal[self.property.expression]
 
     @property
     def batch_size(self) -> int:
@@ -83,7 +89,7 @@ class Analysis:
         """The bounds, reductions included, for the initial states of a property that is one query without nesting."""
         query = self.compared
         if isinstance(query, Query) and not nested_conditions(query):
-            return self.queries.values(query, self.queries.initial, {})
+            return self.queries.values(query, self.initial, {})
         return None
 
     @property
@@ -95,31 +101,29 @@ class Analysis:
         comparison = as_comparison(expression)
         return comparison[0] if comparison else None
 
-    def bound(self, boxes: Boxes, *, upper: bool) -> Floats:
-        """By initial state and box, a bound on the `compared` number at every valid point."""
-        if self.compared is None:
-            raise Error(f"'{self.property}' has no single value; give a query such as P=? [F ...]")
-        return self.formulas.bound(self.compared, self.queries.initial, Batch.of(boxes), (upper,))[upper]
+    def bound(self, node: NormalForm, boxes: Boxes, *, upper: bool) -> Floats:
+        """By initial state and box, a bound on a number at every valid point at which it is defined."""
+        how = OverBoxes(self.queries, self.domain, boxes, (upper,))
+        found = number(node, Cells.of(self.initial, np.ones(len(boxes), np.bool_)), how)[upper]
+        is_lost = how.doubt & (boxes.widths == 0).all(axis=1)
+        return np.where(is_lost, np.inf if upper else -np.inf, found)
 
     def judge(self, boxes: Boxes) -> Judgement:
         """A property holds at a point if it holds in every initial state."""
-        return self._judge(Batch.of(boxes))
-
-    def guess(self, boxes: Boxes) -> Judgement:
-        """No proof: by samples alone, which boxes `judge` has a chance to decide, and how to split the others."""
-        return self._judge(replace(Batch.of(boxes), guessing=True))
-
-    def _judge(self, batch: Batch) -> Judgement:
-        boxes, initial = batch.boxes, self.queries.initial
         valid, invalid = self.domain.validity(boxes)
-        holds, fails = self.formulas.truth(self.property.expression, initial, batch[valid]).for_all()
-        verdict = np.where(invalid, Verdict.INVALID.code, Verdict.UNKNOWN.code).astype(np.int8)
-        verdict[valid] = np.select([holds[0], fails[0]], [Verdict.SAFE.code, Verdict.UNSAFE.code], Verdict.UNKNOWN.code)
+        how, node = OverBoxes(self.queries, self.domain, boxes), self.node
+        holds, fails = truth(node, Cells.of(self.initial, valid), how)
+        is_open = ~valid | how.doubt
+        cases = [invalid, is_open, holds.all(axis=0), fails.any(axis=0)]
+        verdicts = [each.code for each in (Verdict.INVALID, Verdict.UNKNOWN, Verdict.SAFE, Verdict.UNSAFE)]
         if (partly := ~valid & ~invalid).any():
-            batch.scores[partly] = relative(boxes.widths[partly] * self.domain.unsettled_axes(boxes[partly]))
-        unbounded = np.full(len(boxes), -np.inf), np.full(len(boxes), np.inf)
-        lower, upper = unbounded if self.compared is None else batch.bounds.get((self.compared, initial), unbounded)
-        return Judgement(verdict, lower, upper, batch.scores, batch.rising)
+            how.scores[partly] = relative(boxes.widths[partly] * self.domain.unsettled_axes(boxes[partly]))
+        bounds = Bounds.unknown(len(boxes))
+        if isinstance(node, Compare) and node in how.compared:
+            bounds.put(~is_open, how.compared[node].take(~is_open))
+        return Judgement(
+            np.select(cases, verdicts, Verdict.UNKNOWN.code).astype(np.int8), *bounds, how.scores, how.rising
+        )
 
 
 def require_condition(property: Property) -> None:

@@ -4,12 +4,14 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from parametric.arrays import Ints, distinct
-from parametric.errors import Error, UnsupportedError
+from parametric.errors import Error
+from parametric.language.core import Aggregate
 from parametric.language.evaluation import evaluate_loosely
 from parametric.language.irrational import Irrational
 from parametric.language.properties import Filter, Next, Probability, Query, Until, Window
@@ -18,7 +20,7 @@ from parametric.language.traversal import has_operator
 from parametric.reduction.plan import edge_rewards
 from parametric.statespace.sparse import StateSpace
 from regions.analysis import Analysis
-from regions.bounds.queries import Queries
+from regions.bounds.box_queries import BoxQueries
 
 _PREFIX = "2:"
 TOO_OLD = "comes from a release that did not record all that this property reads, so it cannot be refined"
@@ -34,7 +36,7 @@ def vouches(stored: str, analysis: Analysis) -> bool | None:
     """Whether a stored fingerprint is that of this model and property. None if one of version 1 cannot tell."""
     if stored.startswith(_PREFIX):
         return stored == fingerprint(analysis)
-    queries = Queries(analysis.model, analysis.property.expression, analysis.region, limited=False)
+    queries = BoxQueries(analysis.model, analysis.property.expression, analysis.region, limited=False)
     digest = _Digest(analysis, queries)
     if analysis.model.functions.is_rounded:
         return None  # Version 1 added irrational numbers as if they were exact.
@@ -48,7 +50,7 @@ def vouches(stored: str, analysis: Analysis) -> bool | None:
 class _Digest:
     """`hash` has what version 1 covered, and `later` the rest."""
 
-    def __init__(self, analysis: Analysis, queries: Queries) -> None:
+    def __init__(self, analysis: Analysis, queries: BoxQueries) -> None:
         self.hash, self.later = hashlib.sha256(), hashlib.sha256()
         self._model, self._queries = analysis.model, queries
         self._seen: set[tuple[Query, RewardStructure, bool]] = set()
@@ -62,6 +64,9 @@ class _Digest:
         earlier, self.hash = self.hash, self.later
         yield
         self.hash = earlier
+
+    def _spaces_of(self, query: Query) -> list[StateSpace]:
+        return [space for owner, space in self._queries.explored if owner == query]
 
     def add(self, *parts: object) -> None:
         self.hash.update(repr(parts).encode())
@@ -126,7 +131,7 @@ class _Digest:
 
     def _add_rewards(self, structure: RewardStructure, query: Query) -> None:
         """In the place and form that version 1 had."""
-        for space in self._queries.spaces_of(query):
+        for space in self._spaces_of(query):
             if rewards := space.rewards.get(structure):
                 self.add_functions(np.concatenate([rewards.state, rewards.choice]))
                 if rewards.edge is not None and isinstance(query, Probability):
@@ -136,11 +141,10 @@ class _Digest:
     def _add_reads(self, node: object) -> None:
         """All else that a query's footprint lists, and which state is a filter's first."""
         if isinstance(node, Filter) and node.operation == "first":
-            with suppress(UnsupportedError):
-                self.add_arrays(self._queries.select(node).states)
+            self.add_arrays(self._queries.candidates(cast(Aggregate, self._queries.normal[node])).numbers)
         if isinstance(node, Query):
             reads = node.footprint(self._model.kind)
-            for space in self._queries.spaces_of(node):
+            for space in self._spaces_of(node):
                 for structure in (*reads.rewards, *reads.edge_rewards):
                     rewards, by_edge = space.rewards[structure], structure in reads.edge_rewards
                     if (node, structure, by_edge) not in self._seen:

@@ -50,7 +50,6 @@ class Optimality:
         if not isinstance(query, Query):
             raise Error("a policy is optimal for a single query, such as Pmax=? [F ...]", expression.position)
         self._atlas = Atlas(model, resolved, "function")
-        self._query = query
         self.property_text = resolved.text
         self.region = read_region(region, model.parameters)
         self._is_default = region is None
@@ -91,7 +90,7 @@ class Optimality:
     def _piece_at(self, point: Point) -> tuple[Domain, int | None]:
         # The atlas's own branches may come from other points, with policies that do not serve this one.
         signs = signs_at(self._atlas.functions, [to_fraction(value) for value in point])
-        derivation = Derivation(self._atlas, self._query, signs, point)
+        derivation = Derivation(self._atlas.queries, signs, point)
         piece = Piece(Branch.of(self._atlas.functions, derivation), self._atlas.domain, {}, ())
         conditions = [*piece.conditions, *self._same_edges(piece.policy, point)]
         table = FunctionTable(self._atlas.functions.parameters)

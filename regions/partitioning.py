@@ -200,9 +200,7 @@ class Partition:
             earlier = self.history[-1][0] if self.history else 0.0
             while not self._refinement.meets(goal):
                 yield 100 * min(self.coverage, float(goal.coverage))
-                step = self._refinement.step(
-                    analysis.judge, goal, budget, round_size(analysis, workers), analysis.guess
-                )
+                step = self._refinement.step(analysis.judge, goal, budget, round_size(analysis, workers))
                 if isinstance(step, Stop):
                     return step
                 check_cancelled()

@@ -13,13 +13,14 @@ import numpy as np
 
 from parametric.algebra.numbers import exact, to_float, to_text
 from parametric.errors import Error
+from parametric.language.core import as_comparison, is_constant
 from parametric.language.evaluation import evaluate
 from parametric.language.properties import LongRunProbability, Probability, Property, Threshold
 from parametric.language.syntax import Apply, Expression, Literal, Op, Type
 from parametric.progress import Progress
 from parametric.statespace.model import Model
 from regions.analysis import Analysis, Verdict
-from regions.bounds.formulas import allowed_signs, as_comparison, is_constant
+from regions.bounds.over_boxes import truth_of
 from regions.bounds.thresholds import signs_between
 from regions.refinement import Leaves, Refinement
 
@@ -43,9 +44,9 @@ def rebound(analysis: Analysis, leaves: Leaves, threshold: Fraction) -> tuple[An
                 moved.property = candidate
                 break
 
-    signs, allowed = signs_between(leaves.lower, leaves.upper, threshold), allowed_signs(relation)
+    holds, fails = truth_of(signs_between(leaves.lower, leaves.upper, threshold), relation)
     valid, invalid = analysis.domain.validity(leaves.boxes)
-    proofs = [invalid, valid & (signs | allowed == allowed), valid & (signs & allowed == 0)]
+    proofs = [invalid, valid & holds, valid & fails]
     codes = np.select(proofs, [Verdict.INVALID.code, Verdict.SAFE.code, Verdict.UNSAFE.code], Verdict.UNKNOWN.code)
     leaves = replace(leaves, verdict=codes.astype(np.int8))
     parts, doubtful = [leaves[codes != Verdict.UNKNOWN.code]], leaves[codes == Verdict.UNKNOWN.code]

@@ -21,8 +21,6 @@ _YIELD = 0.5
 _SIZE_RATIO = 4
 # How much less a side promises once it has been cut.
 _DECAY = 4
-_MOST_GUESSES = 8
-_ENOUGH_PROMISING = 128
 # Refinement may be stuck if, after this many boxes, a step decides less than this part of those that it examines.
 _PATIENCE = 1024
 _POOR_YIELD = 1 / 16
@@ -108,15 +106,9 @@ class Refinement:
     def __len__(self) -> int:
         return sum(map(len, self.decided)) + len(self.undecided)
 
-    def step(
-        self, judge: Judge, goal: Goal, budget: Budget, batch_size: int, guess: Judge | None = None
-    ) -> "Refinement | Stop":
-        """Split and judge the largest undecided boxes, no more of them than the goal seems to need.
-
-        `guess` is a cheap stand-in for `judge` that leaves a box unknown only if `judge` would. Splitting goes on by
-        its word until there are enough promising boxes to fill the lanes of all cores.
-        """
-        result = self._advance(judge, goal, budget, batch_size, guess)
+    def step(self, judge: Judge, goal: Goal, budget: Budget, batch_size: int) -> "Refinement | Stop":
+        """Split and judge the largest undecided boxes, no more of them than the goal seems to need."""
+        result = self._split(judge, goal, budget, batch_size)
         if isinstance(result, Stop) or not self._is_slow(result) or result._has_decidable_point(judge):
             return result
         return replace(result, undecided=replace(result.undecided, scores=np.zeros_like(result.undecided.scores)))
@@ -140,22 +132,6 @@ class Refinement:
         boxes = boxes[random.choice(len(boxes), _PROBED_POINTS, p=(sizes / sizes.sum() + 1 / len(boxes)) / 2)]
         points = boxes.points(random.integers(boxes.low, boxes.high, endpoint=True))
         return bool((judge(points).verdict != Verdict.UNKNOWN.code).any())
-
-    def _advance(
-        self, judge: Judge, goal: Goal, budget: Budget, batch_size: int, guess: Judge | None
-    ) -> "Refinement | Stop":
-        draft = self._split(guess if guess and self.checks else judge, goal, budget, batch_size)
-        if guess is None or isinstance(draft, Stop) or not self.checks:
-            return draft
-        for _ in range(_MOST_GUESSES):
-            if sum(map(len, draft.decided[len(self.decided) :])) >= min(_ENOUGH_PROMISING, batch_size // 2):
-                break
-            if isinstance(further := draft._split(guess, goal, budget, batch_size), Stop):
-                break
-            draft = further
-        promising = Leaves.join(draft.decided[len(self.decided) :])
-        rest = Refinement(self.decided, draft.undecided, self.coverage, draft.checks - len(promising))
-        return rest._with(judge, np.empty(0, np.int64), promising) if len(promising) else rest
 
     def _split(self, judge: Judge, goal: Goal, budget: Budget, batch_size: int) -> "Refinement | Stop":
         if self.meets(goal):

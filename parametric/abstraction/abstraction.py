@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from parametric.abstraction.blocks import Blocks
-from parametric.abstraction.bounds import Checker, compare
+from parametric.abstraction.bounds import Checker
 from parametric.abstraction.concrete import Concrete
 from parametric.abstraction.splitting import number_blocks, split
 from parametric.algebra.numbers import Number, to_fraction
@@ -89,22 +89,20 @@ class Abstraction:
         expression = self.model.resolve(f'"{condition}"' if condition in self.model.labels else condition).expression
         if expression.type is not Type.BOOL:
             raise Error(f"{condition} is a number, not a condition")
-        truth = Checker(self._blocks).truth(expression)
-        return [
-            must if must == may else None for must, may in zip(truth.must.tolist(), truth.may.tolist(), strict=True)
-        ]
+        holds, fails = Checker(self._blocks, everywhere=False).truth(expression)
+        return [True if yes else False if no else None for yes, no in zip(holds.tolist(), fails.tolist(), strict=True)]
 
     @public
     def check(self, property: str | Property, times: Iterable[Number] | None = None) -> AbstractResult:
         """Bounds and a verdict that hold for the original. `times` replace the one time bound of a query on a CTMC."""
         expression = self.model.resolve(property).expression
         if times is None:
-            return self._result(expression, Checker(self._blocks), everywhere=False)
+            return self._result(expression, Checker(self._blocks, everywhere=False))
         if self.model.kind is not Kind.CTMC or not isinstance(expression, Query):
             raise Error("times go with a query on a CTMC, such as P=? [F<=1 ...]")
         instants = read_times(times)
         query = at_time(expression, max(*instants, Fraction(1)))
-        lower, upper = Checker(self._blocks).bounds_at(query, self._blocks.initial, instants)
+        lower, upper = Checker(self._blocks, everywhere=False).bounds_at(query, self._blocks.initial, instants)
         return AbstractResult(None, lower.min(axis=1), upper.max(axis=1), np.array(instants, np.float64))
 
     @public
@@ -120,8 +118,8 @@ class Abstraction:
         current = self
         with Progress("Refining", unit="blocks") as progress:
             while True:
-                checker = Checker(current._blocks)
-                result = current._result(expression, checker, everywhere=True)
+                checker = Checker(current._blocks, everywhere=True)
+                result = current._result(expression, checker)
                 if result.verdict is not None or (width is not None and result.width <= width):
                     return current
                 block = split(current._blocks, checker)
@@ -132,26 +130,15 @@ class Abstraction:
                     return current
                 progress.update(current.num_states)
 
-    def _result(self, expression: Expression, checker: Checker, *, everywhere: bool) -> AbstractResult:
-        """Refinement needs the bounds `everywhere`, and a mere answer only those in the initial blocks."""
-        initial = self._blocks.initial
-        query = expression.query if isinstance(expression, Threshold) else expression
-        bounds: tuple[Any, Any] = None, None
-        if isinstance(query, Query):
-            if everywhere:
-                lower, upper = (side[initial] for side in checker.bounds(query))
-            else:
-                lower, upper = (side[0] for side in checker.bounds_at(query, initial, None))
-            bounds = float(lower.min()), float(upper.max())
-            if not isinstance(expression, Threshold):
-                return AbstractResult(None, *bounds)
-            must, may = compare(expression, lower, upper)
-        elif expression.type is Type.BOOL:
-            must, may = (side[initial] for side in checker.truth(expression))
-        else:
-            raise Error("an abstraction checks one query or a condition, not arithmetic", expression.position)
-        verdict = True if must.all() else None if may.all() else False
-        return AbstractResult(verdict, *bounds)
+    def _result(self, expression: Expression, checker: Checker) -> AbstractResult:
+        initial, verdict = self._blocks.initial, None
+        if expression.type is Type.BOOL:
+            holds, fails = checker.truth(expression, initial)
+            verdict = True if holds.all() else False if fails.any() else None
+        if (number := expression.query if isinstance(expression, Threshold) else expression).type is Type.BOOL:
+            return AbstractResult(verdict)
+        lower, upper = checker.number(number, initial)
+        return AbstractResult(verdict, float(lower.min()), float(upper.max()))
 
     def __repr__(self) -> str:
         return f"<Abstraction: {len(self._blocks.block):,} states in {self.num_states:,} blocks>"

@@ -2,26 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 from parametric.abstraction.concrete import Concrete
+from parametric.algebra.bounds import Truth
 from parametric.algebra.table import ZERO
 from parametric.arrays import Ints, Longs, Mask, gather_segments, owners, starts_of
 from parametric.language.syntax import Expression, Kind, Label, RewardStructure
 from parametric.statespace.depth import Depth
 from parametric.statespace.sparse import Rewards, Rows, StateSpace, StateValues
-
-
-class Truth(NamedTuple):
-    """For each block, whether a condition surely holds in all its states, and whether it may hold in one."""
-
-    must: Mask
-    may: Mask
-
-    def negated(self) -> "Truth":
-        return Truth(~self.may, ~self.must)
 
 
 class Blocks:
@@ -56,7 +47,7 @@ class Blocks:
 
     def truth(self, holds: Mask) -> Truth:
         holding = np.bincount(self.block[holds], minlength=len(self.sizes))
-        return Truth(holding == self.sizes, holding > 0)
+        return Truth(holding == self.sizes, holding == 0)
 
     def reward_range(self, earned: Ints) -> tuple[Ints, Ints]:
         """From a reward for each choice of the model, the least and the greatest for each choice of a block."""

@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parametric.abstraction.blocks import Blocks, Labelled, Truth
+from parametric.abstraction.blocks import Blocks, Labelled
+from parametric.algebra.bounds import Bounds, Truth
 from parametric.algebra.numbers import enclose
 from parametric.arrays import Floats, Ints, Mask
-from parametric.errors import UnsupportedError
-from parametric.language.evaluation import evaluate, require_rational
+from parametric.errors import Position, UnsupportedError
+from parametric.evaluation.evaluator import Cells, number, truth
+from parametric.evaluation.intervals import Enclosing, compare_bounds
+from parametric.evaluation.queries import PreparedQueries, States
+from parametric.language.core import Aggregate, Compare
 from parametric.language.properties import (
     CumulativeReward,
     InstantReward,
@@ -23,12 +27,10 @@ from parametric.language.properties import (
     Probability,
     Query,
     ReachReward,
-    Threshold,
     Until,
     Window,
 )
-from parametric.language.syntax import TRUE, Apply, Expression, Kind, Label, Op, RewardStructure, Type
-from parametric.language.traversal import has_operator
+from parametric.language.syntax import TRUE, Expression, Label, Literal, Op, RewardStructure, Type
 from parametric.numeric.enclosure import Points
 from parametric.numeric.solver import Solver
 from parametric.reduction.intervals import PreparedIntervals, VanishingEdgesError
@@ -49,61 +51,89 @@ class _Side(NamedTuple):
     times: tuple[Fraction, ...] = ()  # Of a CTMC: they replace the step bounds, from the outside in.
 
 
-class Checker:
-    """Keeps what it met on the way, which tells refinement where the doubt comes from."""
+class Checker(Enclosing):
+    """A property over blocks. It keeps what it met on the way, which tells refinement where the doubt comes from."""
 
-    def __init__(self, blocks: Blocks) -> None:
-        self._blocks, self._concrete = blocks, blocks.concrete
-        self._timed = self._concrete.model.kind is Kind.CTMC
+    def __init__(self, blocks: Blocks, *, everywhere: bool) -> None:
+        """Refinement needs the bounds of each query `everywhere`, and a mere answer only where they are asked for."""
+        self._blocks, self._concrete, self._everywhere = blocks, blocks.concrete, everywhere
+        self._timed = self._concrete.model.kind.has_rates
+        self.queries, self.doubt = PreparedQueries(self._concrete.model, TRUE), np.zeros(1, np.bool_)
         self.conditions: list[Mask] = []  # By state of the model.
         self.rewards: list[Ints] = []  # By choice of the model.
-        self.ranges: list[tuple[Floats, Floats]] = []  # By block.
+        self.ranges: list[Bounds] = []  # By block.
+        self._solved: dict[tuple[Query, bytes], Bounds] = {}
 
-    def truth(self, condition: Expression) -> Truth:
-        if not has_operator(condition):
-            self.conditions.append(self._concrete.space.values.satisfying(condition))
-            return self._blocks.truth(self.conditions[-1])
-        match condition:
-            case Threshold():
-                return compare(condition, *self.bounds(condition.query))
-            case Apply(op=Op.NOT, operands=(operand,)):
-                return self.truth(operand).negated()
-            case Apply(op=Op.AND | Op.OR):
-                join = np.all if condition.op is Op.AND else np.any
-                return Truth(*join([self.truth(operand) for operand in condition.operands], axis=0))
-        raise _refusal("anything but queries, thresholds and their Boolean combinations", condition)
+    def _cells(self, blocks: Ints | None) -> Cells:
+        return Cells.of(
+            States.of(True, np.arange(len(self._blocks.sizes)) if blocks is None else blocks), np.ones(1, np.bool_)
+        )
 
-    def bounds(self, query: Query) -> tuple[Floats, Floats]:
-        """In every block."""
-        everywhere = np.arange(len(self._blocks.sizes), dtype=np.int32)
-        lower, upper = self.bounds_at(query, everywhere, None)
-        self.ranges.append((lower[0], upper[0]))
-        return self.ranges[-1]
+    def truth(self, condition: Expression, blocks: Ints | None = None) -> Truth:
+        holds, fails = truth(self.queries.normal[condition], self._cells(blocks), self)
+        return Truth(holds[:, 0] & ~self.doubt, fails[:, 0] & ~self.doubt)
 
-    def bounds_at(self, query: Query, asked: Ints, times: Sequence[Fraction] | None) -> tuple[Floats, Floats]:
+    def number(self, expression: Expression, blocks: Ints) -> Bounds:
+        bounds = number(self.queries.normal[expression], self._cells(blocks), self)
+        return Bounds.unknown(1) if self.doubt.any() else bounds
+
+    def holds(self, condition: Expression, cells: Cells) -> Truth:
+        self.conditions.append(self._concrete.space.values.satisfying(condition))
+        return Truth(*(side[cells.states.numbers, None] for side in self._blocks.truth(self.conditions[-1])))
+
+    def plain(self, expression: Expression, cells: Cells) -> Bounds:
+        if not isinstance(expression, Literal):
+            raise _refusal("a number that depends on the state or on parameters", expression.position)
+        return Bounds(*(np.full(cells.shape, end) for end in enclose(Fraction(expression.value))))
+
+    def candidates(self, node: Aggregate) -> States:
+        raise _refusal("filters", node.position)
+
+    def compare(self, node: Compare, cells: Cells) -> Truth:
+        left = number(node.left, cells, self)
+        if node.threshold is None or node.relation in (Op.EQUAL, Op.UNEQUAL):
+            return compare_bounds(node.relation, left, number(node.right, cells, self))
+        # No float lies between the threshold and the one that stands for it.
+        end = np.array(enclose(node.threshold)[node.relation in (Op.AT_LEAST, Op.LESS)])
+        return compare_bounds(node.relation, left, Bounds(end, end))
+
+    def query(self, query: Query, cells: Cells) -> Bounds:
+        asked = self._cells(None).states if self._everywhere else cells.states
+        if (query, asked.packed) not in self._solved:
+            found = self._solved[query, asked.packed] = self.bounds_at(query, asked.numbers, None).take(0)
+            self.ranges += [found] * self._everywhere
+        rows = cells.states.numbers if self._everywhere else slice(None)
+        return self._solved[query, asked.packed].take((rows, None))
+
+    def _ends(self, condition: Expression) -> tuple[Mask, Mask]:
+        """The blocks in which it must hold, and those in which it may."""
+        holds, fails = self.truth(condition)
+        return holds, ~fails
+
+    def bounds_at(self, query: Query, asked: Ints, times: Sequence[Fraction] | None) -> Bounds:
         """By time and asked block. `times` replace the one time bound of a query on a CTMC."""
         lower, upper = self._sides(query)
-        return self._solve(lower, Optimum.MIN, asked, times), self._solve(upper, Optimum.MAX, asked, times)
+        return Bounds(self._solve(lower, Optimum.MIN, asked, times), self._solve(upper, Optimum.MAX, asked, times))
 
     def _sides(self, query: Query) -> list[_Side]:
-        if getattr(query, "condition", None) is not None:
-            raise _refusal("conditional queries", query)
+        if query.footprint(self._concrete.model.kind).is_conditional:
+            raise _refusal("conditional queries", query.position)
         rate = self._concrete.rate
         match query:
             case Probability(path=Next(goal=goal)) if not self._timed:
-                return [_Side(replace(query, path=Next(_GOAL)), {"goal": holds}) for holds in self.truth(goal)]
+                return [_Side(replace(query, path=Next(_GOAL)), {"goal": holds}) for holds in self._ends(goal)]
             case Probability(path=Until() as path):
                 windows, times = self._windows(query, path)
                 posed = replace(query, path=Until(_STAY, _GOAL, windows, path.negated))
-                pairs = zip(self.truth(path.stay), self.truth(path.goal), strict=True)
+                pairs = zip(self._ends(path.stay), self._ends(path.goal), strict=True)
                 sides = [_Side(posed, {"stay": stay, "goal": goal}, None, times) for stay, goal in pairs]
                 return sides[::-1] if path.negated else sides
             case LongRunProbability():
-                return [_Side(replace(query, holds=_GOAL), {"goal": holds}) for holds in self.truth(query.holds)]
+                return [_Side(replace(query, holds=_GOAL), {"goal": holds}) for holds in self._ends(query.holds)]
             case ReachReward():
-                earned, goal_truth = self._concrete.step_rewards(query.rewards, 1 / rate), self.truth(query.goal)
-                if (self._concrete.floats(earned) < 0).any() and (goal_truth.must != goal_truth.may).any():
-                    raise _refusal("negative rewards until a goal that cuts through a block", query)
+                earned, goal_truth = self._concrete.step_rewards(query.rewards, 1 / rate), self._ends(query.goal)
+                if (self._concrete.floats(earned) < 0).any() and (goal_truth[0] != goal_truth[1]).any():
+                    raise _refusal("negative rewards until a goal that cuts through a block", query.position)
                 sides = self._rewarded(replace(query, rewards=_REWARD, goal=_GOAL), earned)
                 return [
                     side._replace(labels={"goal": goal}) for side, goal in zip(sides, goal_truth[::-1], strict=True)
@@ -120,7 +150,7 @@ class Checker:
                 instant, times = self._horizon(query.instant)
                 posed_instant = replace(query, rewards=_REWARD, instant=instant or Fraction(0))
                 return self._rewarded(posed_instant, self._concrete.state_rewards(query.rewards), times)
-        raise _refusal("this kind of query", query)
+        raise _refusal("this kind of query", query.position)
 
     def _rewarded(self, query: Query, earned: Ints, times: tuple[Fraction, ...] = ()) -> list[_Side]:
         self.rewards.append(earned)
@@ -136,13 +166,13 @@ class Checker:
 
     def _windows(self, query: Query, path: Until) -> tuple[tuple[Window, ...], tuple[Fraction, ...]]:
         if any(window.cost is not None for window in path.windows):
-            raise _refusal("cost bounds", query)
+            raise _refusal("cost bounds", query.position)
         if not (self._timed and path.windows):
             return path.windows, ()
         low, high = path.windows[0].low, path.windows[0].high
         waits = low is not None and (low != 0 or high is None or high == 0)
         if len(path.windows) > 1 or isinstance(low, str) or isinstance(high, str) or (waits and path.stay != TRUE):
-            raise _refusal("several time bounds, or U with a lower one", query)
+            raise _refusal("several time bounds, or U with a lower one", query.position)
         if low is None or not waits:
             return (Window(high=Fraction(1)),), (high or Fraction(0),)
         if high is None:
@@ -180,17 +210,5 @@ def _in_time(problem: Problem, times: Sequence[Fraction], rate: Fraction) -> Pro
     return replace(problem, steps=None, time=times[0] * rate, inner=inner)
 
 
-def compare(threshold: Threshold, lower: Floats, upper: Floats) -> Truth:
-    """Whether all, and whether some, of the values between the bounds meet the threshold."""
-    if threshold.bound.is_parametric or threshold.bound.is_stateful or has_operator(threshold.bound):
-        raise _refusal("a threshold that is not a constant", threshold)
-    below, above = enclose(Fraction(require_rational(evaluate(threshold.bound, {}))))
-    if threshold.relation in (Op.AT_LEAST, Op.LESS):
-        truth = Truth(lower >= above, upper >= above)
-    else:
-        truth = Truth(lower > below, upper > below)
-    return truth if threshold.relation in (Op.AT_LEAST, Op.GREATER) else truth.negated()
-
-
-def _refusal(what: str, where: Expression) -> UnsupportedError:
-    return UnsupportedError(f"an abstraction cannot check {what}", where.position)
+def _refusal(what: str, position: Position | None) -> UnsupportedError:
+    return UnsupportedError(f"an abstraction cannot check {what}", position)

@@ -9,19 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from parametric.algebra.bounds import Bounds
 from parametric.algebra.numbers import Number
 from parametric.calls import public
-from parametric.checking.cells import Cells
-from parametric.checking.evaluator import Evaluator, require_defined
-from parametric.checking.filters import PRINTING
-from parametric.checking.intervals import Intervals
-from parametric.checking.points import At, PointSet
 from parametric.checking.policy import Policy, optimal_policy
 from parametric.checking.result import Result
 from parametric.checking.states import StateResults
 from parametric.checking.stepwise import StepwisePolicy, step_bound
 from parametric.checking.times import at_time, read_times
 from parametric.errors import Error
+from parametric.evaluation.at_points import AtPoints
+from parametric.evaluation.evaluator import Cells, number
+from parametric.evaluation.point_sets import At, PointSet
+from parametric.evaluation.queries import PreparedQueries
+from parametric.language.core import PRINTING
 from parametric.language.evaluation import require_rational
 from parametric.language.properties import Filter, Property, Query, Threshold
 from parametric.language.syntax import Expression, Kind, Type
@@ -67,7 +68,9 @@ def check(
     instants = None if times is None else read_times(times)
     points = PointSet.read(model.functions, at)
     with Workers(executor) as workers:
-        job = _Job(Evaluator(model, points, workers), exact, float(precision), instants)
+        longest = expression if instants is None else at_time(expression, max(instants))
+        queries = PreparedQueries(model, longest, whole=all_states, lump=len(points.points) > 1, ceiling=points.ceiling)
+        job = _Job(AtPoints(queries, points, workers), exact, float(precision), instants)
         table = job.table(expression, all_states)
     value, *bounds = job.in_initial_states(expression, table, all_states)
 
@@ -84,7 +87,7 @@ def check(
 
 
 class _Job:
-    def __init__(self, evaluator: Evaluator, exact: bool, precision: float, times: list[Fraction] | None) -> None:
+    def __init__(self, evaluator: AtPoints, exact: bool, precision: float, times: list[Fraction] | None) -> None:
         self._evaluator = evaluator
         self._points = evaluator.points
         self._exact = exact
@@ -99,53 +102,57 @@ class _Job:
         if isinstance(expression, Filter) and expression.operation == "range":
             ends = [self.table(replace(expression, operation=end), False) for end in ("min", "max")]
             return _Table(*(np.stack([least[0], greatest[0]]) for least, greatest in zip(*ends, strict=True)))
-        space = self._evaluator.space(whole, at_time(expression, max(self._times)) if self._times else expression)
-        height = space.rows.num_states if whole else len(space.initial)
         # Half the precision leaves room to join the bounds of several initial states.
-        precision = self._precision / min(len(space.initial), 2)
-        cells = self._evaluator.everywhere(np.arange(len(self._points.points)), whole)
+        precision = self._precision / min(len(self._evaluator.queries.spaces[0].initial), 2)
+        cells = self._evaluator.everywhere(whole)
         if self._times is not None:
             return self._curve(expression, cells, precision, self._times)
-        return _Table(*(column.reshape(height, -1) for column in self._columns(expression, cells, precision)))
+        return _Table(*self._columns(expression, cells, precision))
 
     def _curve(self, expression: Expression, cells: Cells, precision: float, times: list[Fraction]) -> _Table:
         """A column for each time. The positive times of a CTMC share one pass."""
         columns: dict[Fraction, tuple[NDArray[Any], ...]] = {}
         positive = sorted(set(times) - {0})
-        if self._evaluator.model.kind is Kind.CTMC and isinstance(expression, Query) and positive and not self._exact:
-            bounds = self._evaluator.queries.bounds_over_time(
-                at_time(expression, positive[-1]), cells, precision, positive
-            )
+        if (
+            self._evaluator.queries.model.kind is Kind.CTMC
+            and isinstance(expression, Query)
+            and positive
+            and not self._exact
+        ):
+            bounds = self._evaluator.query_bounds(at_time(expression, positive[-1]), cells, precision, positive)
             columns = dict(zip(positive, zip(bounds.middle(), *bounds, strict=True), strict=True))
         for time in set(times) - set(columns):
             columns[time] = self._columns(at_time(expression, time), cells, precision)
-        return _Table(*(np.stack(part, axis=1) for part in zip(*(columns[time] for time in times), strict=True)))
+        return _Table(*(np.concatenate(part, axis=1) for part in zip(*(columns[time] for time in times), strict=True)))
 
     def _columns(self, expression: Expression, cells: Cells, precision: float) -> tuple[NDArray[Any], ...]:
         # The queries themselves leave NaN where a value is undefined, which is an error only in an initial state.
-        solver = self._evaluator.queries
+        how = self._evaluator
+        node = how.queries.normal[expression]
         if expression.type is Type.BOOL:
-            return (self._evaluator.holds(expression, cells),) * 3
+            return (how.decide(expression, cells).copy(),) * 3
         if not self._exact and expression.type is not Type.INT:
-            if isinstance(expression, Query):
-                bounds = solver.bounds(expression, cells, precision)
-            else:
-                bounds = self._evaluator.bounds(expression, cells, precision)
+            bounds = (
+                how.query_bounds(node, cells, precision)
+                if isinstance(node, Query)
+                else how.bounds(node, cells, precision)
+            )
             return (bounds.middle(), *bounds)
-        if isinstance(expression, Query):
-            return (solver.exact(expression, cells),) * 3
-        values = [require_rational(value) for value in self._evaluator.exact(expression, cells)]
+        if isinstance(node, Query):
+            return (how.exact_values(node, cells),) * 3
         convert = int if expression.type is Type.INT else Fraction
-        return (np.array([value if isinstance(value, float) else convert(value) for value in values], object),) * 3
+        values = (require_rational(value) for value in number(node, cells, how).flat)
+        exact = np.array([value if isinstance(value, float) else convert(value) for value in values], object)
+        return (exact.reshape(cells.shape),) * 3
 
     def in_initial_states(self, expression: Expression, table: _Table, whole: bool) -> tuple[Any, Any, Any]:
         """The common value, or None if there is none, and bounds that hold in every initial state."""
         if whole and not (isinstance(expression, Filter) and expression.operation == "range"):
-            table = _Table(*(rows[self._evaluator.space(True).initial] for rows in table))
+            table = _Table(*(rows[self._evaluator.queries.space(True).initial] for rows in table))
         if expression.type is Type.BOOL:
             return (self.shaped(np.logical_and.reduce(table.value)),) * 3
-        undefined = np.flatnonzero((table.value != table.value).any(axis=0))
-        require_defined(self._points, expression, undefined if self._times is None else 0 * undefined)
+        defined = table.value if self._times is None else table.value.reshape(-1, 1)
+        self._evaluator.defined(expression, defined, np.True_)
         lower, upper = self.shaped(table.lower.min(axis=0)), self.shaped(table.upper.max(axis=0))
         if (table.lower.max(axis=0) > table.upper.min(axis=0)).any():
             return None, lower, upper
@@ -159,11 +166,11 @@ class _Job:
 
     def by_state(self, table: _Table) -> StateResults:
         value, lower, upper = (rows.reshape(len(rows), *self._shape or ()) for rows in table)
-        return StateResults(self._evaluator.space(True), value, Intervals(lower, upper))
+        return StateResults(self._evaluator.queries.space(True), value, Bounds(lower, upper))
 
     @public
     def policy(self, expression: Expression) -> Policy | StepwisePolicy | None:
-        model = self._evaluator.model
+        model = self._evaluator.queries.model
         if model.kind is not Kind.MDP:
             return None
         if self._shape is not None:

@@ -8,10 +8,10 @@ import numpy as np
 
 from parametric.algebra.rational import RationalFunction
 from parametric.arrays import Ints, mask_of
-from parametric.checking.nested import decide_at
 from parametric.checking.states import ByState, Valuation
 from parametric.elimination.exact import solve_exactly
 from parametric.errors import UnsupportedError
+from parametric.evaluation.at_points import decide_at
 from parametric.language.properties import Query
 from parametric.numeric.points import bounds_at
 from parametric.reduction.prepare import prepare

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from parametric.checking.intervals import Intervals
+from parametric.algebra.bounds import Bounds
 from parametric.errors import Error, suggestion
 from parametric.statespace.sparse import StateSpace
 from parametric.text import list_names
@@ -79,7 +79,7 @@ class ByState(Generic[Entry]):
 class StateResults(ByState[Any]):
     """A property's value in each state. The first axis of `array`, `lower` and `upper` runs over states."""
 
-    def __init__(self, space: StateSpace, array: np.ndarray[Any, Any], bounds: Intervals) -> None:
+    def __init__(self, space: StateSpace, array: np.ndarray[Any, Any], bounds: Bounds) -> None:
         super().__init__(space)
         self.array = array
         self.lower, self.upper = bounds

@@ -13,12 +13,12 @@ from flint import fmpq
 
 from parametric.algebra.numbers import to_fraction
 from parametric.arrays import Ints, Longs, Mask
-from parametric.checking.nested import decide_at
 from parametric.counterexample.claim import Claim
 from parametric.counterexample.proof import Part, Proof, losing
 from parametric.display.text import number_text
 from parametric.elimination.exact import Rationals
 from parametric.errors import Error, UnsupportedError
+from parametric.evaluation.at_points import decide_at
 from parametric.graph.graph import Graph
 from parametric.language.syntax import Expression, Kind
 from parametric.language.traversal import has_operator

@@ -12,7 +12,7 @@ from parametric.graph.components import components_of
 from parametric.kernels import kernel
 from parametric.reduction.problem import Problem
 
-States = Sequence[int] | Ints
+StateList = Sequence[int] | Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Schedule(NamedTuple):
         return len(self.start) == len(self.order) + 1
 
 
-def schedule(chain: Chain, wanted: States) -> Schedule:
+def schedule(chain: Chain, wanted: StateList) -> Schedule:
     """Going by distance from the wanted states keeps few values alive at a time."""
     component, members, offsets = components_of(chain.start, chain.target)
     depth = np.full(len(offsets) - 1, -1, np.int32)

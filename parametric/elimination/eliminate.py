@@ -8,7 +8,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 from parametric.algebra.polynomials import require_room
 from parametric.algebra.table import ONE, ZERO
 from parametric.calls import check_cancelled
-from parametric.elimination.chain import Chain, Schedule, States, schedule
+from parametric.elimination.chain import Chain, Schedule, StateList, schedule
 from parametric.progress import Progress
 
 
@@ -44,7 +44,7 @@ class Arithmetic(dict[int, Number]):
         """Bytes that count towards `limits.function_bytes`."""
         return 0
 
-    def solve(self, chain: Chain, wanted: States, given: Mapping[int, Number]) -> System[Number]:
+    def solve(self, chain: Chain, wanted: StateList, given: Mapping[int, Number]) -> System[Number]:
         """The constants that the wanted states are worth. `given` replaces the rewards of some absorbing states."""
         plan = schedule(chain, wanted)
         with Progress("eliminating", len(plan.order), "states") as progress:

@@ -9,7 +9,7 @@ from flint.utils.flint_exceptions import DomainError
 from parametric.algebra.polynomials import estimated_bytes, product
 from parametric.algebra.rational import RationalFunction, coprime_quotient
 from parametric.algebra.table import FunctionTable
-from parametric.elimination.chain import Chain, States
+from parametric.elimination.chain import Chain, StateList
 from parametric.elimination.eliminate import Arithmetic, System
 
 
@@ -73,6 +73,6 @@ class FactoredFunctions(Arithmetic[Quotient]):
         return polynomial
 
 
-def solve_factored(chain: Chain, wanted: States) -> System[RationalFunction]:
+def solve_factored(chain: Chain, wanted: StateList) -> System[RationalFunction]:
     rows = FactoredFunctions(chain.functions).solve(chain, wanted, {})
     return {state: {key: value.cancelled() for key, value in row.items()} for state, row in rows.items()}

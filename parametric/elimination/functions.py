@@ -11,7 +11,7 @@ from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO, FunctionTable
 from parametric.elimination.acyclic import acyclic_polynomial
 from parametric.elimination.balanced import cut_ranks, join_stretches
-from parametric.elimination.chain import Chain, States, schedule
+from parametric.elimination.chain import Chain, StateList, schedule
 from parametric.elimination.eliminate import REWARD, Arithmetic, Elimination, System
 from parametric.elimination.exact import Rationals
 from parametric.elimination.factored import solve_factored
@@ -39,14 +39,14 @@ class Functions(Arithmetic[RationalFunction]):
         self._longest_denominator = max(self._longest_denominator, len(value.denominator))
         return estimated_bytes(value.numerator) + estimated_bytes(value.denominator)
 
-    def solve(self, chain: Chain, wanted: States, given: Given) -> System[RationalFunction]:
+    def solve(self, chain: Chain, wanted: StateList, given: Given) -> System[RationalFunction]:
         fewer = with_fewer_parameters(chain, given)
         if fewer is None:
             return self._solve(chain, wanted, given)
         chain, given, restore = fewer
         return restore(Functions(chain.functions)._solve(chain, wanted, given))
 
-    def _solve(self, chain: Chain, wanted: States, given: Given) -> System[RationalFunction]:
+    def _solve(self, chain: Chain, wanted: StateList, given: Given) -> System[RationalFunction]:
         plan = schedule(chain, wanted)
         ranks = cut_ranks(chain, plan)
         states = np.unique(wanted).tolist()
@@ -71,12 +71,12 @@ class Functions(Arithmetic[RationalFunction]):
             alternative = slow.alternative
         return alternative()
 
-    def _solve_in_numbers(self, chain: Chain, wanted: States, given: Given) -> System[RationalFunction]:
+    def _solve_in_numbers(self, chain: Chain, wanted: StateList, given: Given) -> System[RationalFunction]:
         numbers = {state: function.evaluate(()) for state, function in given.items()}
         rows = Rationals(self.functions, ()).solve(chain, wanted, numbers)
         return {state: {key: self[ZERO] + value for key, value in row.items()} for state, row in rows.items()}
 
-    def _watch_denominators(self, chain: Chain, wanted: States) -> None:
+    def _watch_denominators(self, chain: Chain, wanted: StateList) -> None:
         """A long denominator shows that little cancels, so that gcds are not worth their time."""
         if self._longest_denominator > _LONG_DENOMINATOR:
             raise _TooSlowError(lambda: solve_factored(chain, wanted))

@@ -7,7 +7,7 @@ import numpy as np
 
 from parametric.algebra.table import ZERO
 from parametric.arrays import Ints, gather_segments
-from parametric.elimination.chain import States
+from parametric.elimination.chain import StateList
 from parametric.reduction.problem import Inner, Problem
 from parametric.settings import limits
 from parametric.statespace.sparse import Rows
@@ -20,7 +20,7 @@ class Unrolled(NamedTuple):
     states: Ints  # Where the wanted states went.
 
 
-def unroll(problem: Problem, wanted: States, expanding: bool = False) -> Unrolled:
+def unroll(problem: Problem, wanted: StateList, expanding: bool = False) -> Unrolled:
     """A copy of each state for each step at which the wanted states can reach it.
 
     If functions are `expanding`, each step may add to their degree.
@@ -63,7 +63,7 @@ def unroll(problem: Problem, wanted: States, expanding: bool = False) -> Unrolle
     return Unrolled(unrolled, states.astype(np.int32))
 
 
-def unroll_all(problem: Problem, wanted: States) -> Unrolled:
+def unroll_all(problem: Problem, wanted: StateList) -> Unrolled:
     """With the inner problems unrolled too, so that one choice for each state can be optimal."""
     problem, states = unroll(problem, wanted)
     if problem.inner is not None:

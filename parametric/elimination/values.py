@@ -4,7 +4,7 @@ import numpy as np
 
 from parametric.algebra.table import ZERO
 from parametric.arrays import Ints, owners
-from parametric.elimination.chain import Chain, States, cut_open, first_choices, induced_chain, schedule
+from parametric.elimination.chain import Chain, StateList, cut_open, first_choices, induced_chain, schedule
 from parametric.elimination.eliminate import DURATION, REWARD, Arithmetic, Number
 from parametric.elimination.unroll import unroll
 from parametric.errors import UnsupportedError
@@ -41,7 +41,7 @@ def long_run_ratios(chain: Chain, arithmetic: Arithmetic[Number], references: In
     return [rows[state].get(REWARD, arithmetic[ZERO]) / rows[state][DURATION] for state in references.tolist()]
 
 
-def chain_values(problem: Problem, wanted: States, arithmetic: Arithmetic[Number]) -> list[Number]:
+def chain_values(problem: Problem, wanted: StateList, arithmetic: Arithmetic[Number]) -> list[Number]:
     """The value of each wanted state of a problem without choices."""
     require_rational(problem)
     problem, states = unroll(problem, wanted, arithmetic.expands)

@@ -76,6 +76,7 @@ class Footprint:
     is_probability: bool = False
     monotone: int = 0  # 1 if the value cannot fall when the conditions hold in more states, -1 if it cannot rise.
     is_bounded: bool = False  # By steps, time or costs.
+    is_conditional: bool = False  # Then it is undefined where its condition has probability 0.
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class Probability(Query):
             is_probability=True,
             monotone=0 if self.condition else -1 if isinstance(self.path, Until) and self.path.negated else 1,
             is_bounded=bool(windows),
+            is_conditional=self.condition is not None,
         )
 
     def with_horizon(self, bound: Fraction) -> Self:
@@ -134,10 +136,11 @@ class ReachReward(Query):
         return (self.goal, *(self.condition.children if self.condition else ()))
 
     def footprint(self, kind: Kind) -> Footprint:
-        if self.rewards is None:
-            return Footprint(counts_steps=not kind.has_rates)
+        rewards, counts_steps = (self.rewards,) if self.rewards else (), not (self.rewards or kind.has_rates)
+        if self.condition is None:
+            return Footprint(rewards, counts_steps=counts_steps)
         # Which edge is taken bears on the condition.
-        return Footprint(edge_rewards=(self.rewards,)) if self.condition else Footprint((self.rewards,))
+        return Footprint(edge_rewards=rewards, counts_steps=counts_steps, is_conditional=True)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 from flint import fmpq
 
+from parametric.algebra.bounds import NEGLIGIBLE
 from parametric.algebra.numbers import enclose, to_float, to_fraction
 from parametric.arrays import Floats, Ints
 from parametric.elimination.exact import solve_exactly
@@ -24,10 +25,6 @@ _WORK_PER_BATCH = 2**32
 _START_PRECISION = 1e-8
 # Up to this many edge visits, exact numbers are quick.
 _LITTLE_WORK = 20_000
-# Below this, the allowance for underflow can outweigh the precision.
-NEGLIGIBLE = 1e-230
-
-__all__ = ["PointBounds", "Points", "bounds_at"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,11 +19,9 @@ from parametric.algebra.table import FunctionTable
 from parametric.arrays import Floats, Mask
 from parametric.checking.check import check
 from parametric.errors import Error, LimitError
-from parametric.language.properties import Filter, Property, Query, Threshold
-from parametric.language.syntax import Kind, Type
-from parametric.language.traversal import has_operator, walk
-from parametric.reduction.prepare import prepare
-from parametric.reduction.problem import Decide, Prepared
+from parametric.evaluation.queries import PreparedQueries
+from parametric.language.properties import Property, Query, Threshold
+from parametric.language.syntax import Type
 from parametric.solving.conditions import Condition
 from parametric.solving.derivation import Derivation, NoPointError
 from parametric.solving.domain import BatchSigns, Indices, Point, Slice, restricted, signs_near, typical_point, vanishes
@@ -49,33 +47,16 @@ class Atlas:
         self.original, self.property = solved, replace(solved, expression=expression)
         self.functions: FunctionTable = model.functions
         self.branches: list[Branch] = []
-        self._prepared: dict[tuple[Query, bool], Prepared] = {}
+        self.queries = PreparedQueries(model, expression, policy=model.kind.has_choices)
         self._lock = threading.RLock()
 
-    def prepared(self, query: Query, whole: bool, decide: Decide | None = None) -> Prepared:
-        """Only a query without nested operators is the same at every point."""
-        policy = self.model.kind is Kind.MDP and query is self.property.expression
-        if any(map(has_operator, query.children)):
-            return prepare(self.model, query, decide=decide, all_states=whole, policy=policy)
-        with self._lock:
-            if (query, whole) not in self._prepared:
-                self._prepared[query, whole] = prepare(self.model, query, all_states=whole, policy=policy)
-            return self._prepared[query, whole]
-
-    @cached_property
+    @property
     def spaces(self) -> list[StateSpace]:
-        """What the property explores, which is what must be valid."""
-        nodes = list(walk(self.property.expression))
-        queries = [node for node in nodes if isinstance(node, Query)]
-        plain = [query for query in queries if not any(map(has_operator, query.children))]
-        if len(plain) == len(queries) and not any(isinstance(node, Filter | Threshold) for node in nodes):
-            return [self.prepared(query, False).space for query in plain]
-        return [self.model.explore(), *(self.prepared(query, True).space for query in plain)]
+        return self.queries.spaces
 
     @cached_property
     def constraints(self) -> list[Constraint]:
-        found = {(each.function, each.relation): each for space in self.spaces for each in space.constraints}
-        return list(found.values())
+        return self.queries.constraints
 
     @cached_property
     def domain(self) -> list[Condition]:
@@ -112,7 +93,7 @@ class Atlas:
             raise Error(f"the model is not valid at {values}: it needs {condition!s:.200}", constraint.position)
 
     def _derive(self, signs: Signs, point: Point | None) -> Derivation:
-        return Derivation(self, self.property.expression, signs, point)
+        return Derivation(self.queries, signs, point)
 
     def _branch(self, signs: Signs, point: Point | None, strictly: bool = False) -> Branch:
         with self._lock:

@@ -12,13 +12,14 @@ import numpy as np
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO, FunctionTable
 from parametric.arrays import Ints
-from parametric.elimination.chain import Chain, States, first_choices, induced_chain
+from parametric.elimination.chain import Chain, first_choices, induced_chain
 from parametric.elimination.eliminate import REWARD, Arithmetic, System
 from parametric.elimination.exact import Lookahead, gains_and_biases, steer, without_edges
 from parametric.elimination.functions import Functions
 from parametric.elimination.unroll import Unrolled, unroll
 from parametric.elimination.values import chain_values, closed_components, long_run_ratios, require_rational
 from parametric.errors import LimitError, UnsupportedError
+from parametric.evaluation.queries import States
 from parametric.graph.components import strong_components
 from parametric.reduction.problem import Problem
 from regions.bounds.bernstein import coefficient_count, degrees_of

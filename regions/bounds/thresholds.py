@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
 
 import numpy as np
 
 from parametric.algebra.numbers import enclose, to_float
 from parametric.arrays import Floats, Longs, Mask
-from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE, ZERO, Status
-from regions.bounds.blame import errors_by_side
+from regions.bounds.bernstein import NEGATIVE, POSITIVE, ZERO, Status
 from regions.bounds.functions import FunctionSigns, threshold_margins
 from regions.bounds.sampling import Sampler
 from regions.bounds.values import ValueBounds
@@ -19,8 +17,6 @@ _MOST_SAMPLED_STATES = 16
 # Where precision costs sweeps, boxes at least as wide as each share of the region make do with that precision.
 _COARSE_PRECISIONS = ((2**-5, 1e-2), (2**-9, 1e-4))
 _FINE_PRECISION = 1e-6
-# Fewer failures than this are not worth asking for their cause.
-_LEAST_FAILURES = 32
 # Lifting has had its chance on a box that is this narrow.
 _NARROW = SCALE >> 14
 
@@ -43,7 +39,6 @@ class _Plan:
     below: Mask
     above: Mask
     scores: Floats
-    variation: Floats
     rising: Mask
     sampled: bool
     precision: float
@@ -82,15 +77,6 @@ class ThresholdTest:
         self._sampler = Sampler(values)
         self._functions = FunctionSigns(threshold_margins(values, threshold), values.space.functions, values.domain)
 
-    def guess(self, boxes: Boxes) -> Comparison:
-        """The most that `compare` can hope to show: no sign at all if it may show either."""
-        plan, shape = self._plan(boxes), (len(self._values.states), len(boxes))
-        signs = np.where(plan.below, NEGATIVE, INDEFINITE) & np.where(plan.above, POSITIVE, INDEFINITE)
-        if shape[0] > 1:
-            signs[plan.below | plan.above] = 0
-        infinite = np.full(shape, np.inf)
-        return Comparison(np.tile(signs.astype(np.uint8), (shape[0], 1)), -infinite, infinite, plan.scores, plan.rising)
-
     def compare(self, boxes: Boxes) -> Comparison:
         values, threshold = self._values, self._threshold
         plan = self._plan(boxes)
@@ -107,22 +93,8 @@ class ThresholdTest:
             flat = plan.sampled and (plan.below & plan.above)[failed].all()
             hopeless = bool(flat or narrow[failed].any())
             signs[:, failed] = self._functions.narrow(signs[:, failed], boxes[failed], values.work, hopeless=hopeless)
-        failed &= self._is_open(signs) & (plan.below != plan.above)
-        if plan.sampled and np.count_nonzero(values.axes) > 1:
-            for side, bounds, chosen in ((True, upper, failed & plan.below), (False, lower, failed & plan.above)):
-                if np.count_nonzero(chosen) >= _LEAST_FAILURES:
-                    self._rescore(boxes, plan, chosen, bounds, upper=side)
         plan.scores[values.undefined(boxes)] = 0
         return Comparison(signs, lower, upper, plan.scores, plan.rising)
-
-    def _rescore(self, boxes: Boxes, plan: _Plan, failed: Mask, bounds: Floats, *, upper: bool) -> None:
-        """Make these boxes split across the sides that lifting's error comes from."""
-        values, boxes = self._values, boxes[failed]
-        bound = partial(values.bound, upper=upper, precision=plan.precision, scale=plan.scale)
-        errors = errors_by_side(
-            bound, boxes, bounds[:, failed], np.flatnonzero(values.axes), plan.rising[failed] == upper
-        )
-        plan.scores[failed] = relative(errors + plan.variation[failed] / 16) + relative(boxes.widths * values.axes) / 64
 
     def _plan(self, boxes: Boxes) -> _Plan:
         values, threshold = self._values, to_float(self._threshold)
@@ -135,16 +107,14 @@ class ThresholdTest:
             if values.iterates and width >= least_width:
                 precision, scale = coarse, abs(threshold)
         if not values.work or len(values.states) > _MOST_SAMPLED_STATES:
-            return _Plan(
-                everywhere, everywhere, widths, widths, np.ones(boxes.low.shape, np.bool_), False, precision, scale
-            )
+            return _Plan(everywhere, everywhere, widths, np.ones(boxes.low.shape, np.bool_), False, precision, scale)
         # A sample this near to the threshold may lie on either side.
         survey, tolerance = self._sampler.survey(boxes, threshold, precision, scale), precision * abs(threshold)
         below = np.any(survey.most <= threshold + tolerance, axis=0)
         above = np.any(survey.least >= threshold - tolerance, axis=0)
         # Where the corners agree, lifting's own error is the obstacle, and that needs every side narrow.
         scores = survey.crossing + relative(survey.variation) / 4 + widths / np.where(below | above, 2, 64)[:, None]
-        return _Plan(below, above, scores, survey.variation, survey.rising, True, precision, scale)
+        return _Plan(below, above, scores, survey.rising, True, precision, scale)
 
     def _is_open(self, signs: Status) -> Mask:
         return np.asarray(~is_settled(signs, self._allowed).all(axis=0))

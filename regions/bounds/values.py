@@ -113,6 +113,14 @@ class ValueBounds:
             undefined[piece.owner] &= piece.case.is_undefined
         return undefined
 
+    def may_be_undefined(self, boxes: Boxes) -> Mask:
+        """By state and box."""
+        cover = self.cover(boxes)
+        undefined = np.tile(cover.lost, (len(self.states), 1))
+        for piece in cover.pieces:
+            undefined[np.ix_(piece.case.lifting.states == UNDEFINED, piece.owner)] = True
+        return undefined
+
     def reduced_in(self, stratum: Stratum) -> Reduced:
         """The reduction that holds in a stratum, which comes to rely on every sign that it assumes."""
         factorise, relied_on = stratum.table.of_index, set(stratum.relied_on)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,12 +14,12 @@ from parametric.display.figures import INK, VERBATIM
 from parametric.display.text import number_text
 from parametric.display.values import limit_height
 from parametric.errors import Error
+from parametric.language.core import as_comparison, is_constant
 from parametric.language.evaluation import evaluate, require_rational
 from parametric.language.properties import LongRunProbability, Probability, Query
-from parametric.language.syntax import Op
+from parametric.language.syntax import Expression, Op
 from parametric.progress import Progress
 from regions.analysis import Analysis, Verdict
-from regions.bounds.formulas import as_comparison, is_constant
 from regions.boxes import Boxes
 from regions.plots.views import View
 from regions.refinement import Leaves
@@ -62,11 +63,12 @@ class Bound:
     def values(self, points: Boxes) -> Floats:
         """The number in the initial state that comes off worst, and NaN where it is not finite or not defined."""
         analysis, values = self.analysis, np.full(len(points), np.nan)
+        node = analysis.queries.normal[cast(Expression, analysis.compared)]
         valid = np.flatnonzero(analysis.domain.validity(points)[0])
         with Progress("Sampling", len(valid), "points") as progress:
             for start in range(0, len(valid), size := analysis.batch_size):
                 batch = valid[start : start + size]
-                bounds = analysis.bound(points[batch], upper=self.is_upper)
+                bounds = analysis.bound(node, points[batch], upper=self.is_upper)
                 values[batch] = bounds.max(axis=0) if self.is_upper else bounds.min(axis=0)
                 progress.update(start + len(batch))
         return np.where(np.isfinite(values), values, np.nan)

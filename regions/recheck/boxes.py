@@ -17,7 +17,7 @@ from parametric.solving.conditions import ALLOWED_SIGNS
 from parametric.statespace.model import Model
 from parametric.statespace.points import violated
 from regions.analysis import Verdict
-from regions.bounds.queries import Queries
+from regions.bounds.box_queries import BoxQueries
 from regions.boxes import Box, Point
 from regions.recheck.cells import Cell, Factorisations, Sides, Undecided
 from regions.recheck.claims import Claims
@@ -35,9 +35,9 @@ class Refuted(Exception):
 class Rechecker:
     def __init__(self, model: Model, property: Property, region: Box) -> None:
         self._model, self._property = model, property
-        spaces = Queries(model, property.expression, region).spaces
-        self._constraints = list({(c.function, c.relation): c for space in spaces for c in space.constraints}.values())
-        self._claim = Claims(model, property, len(spaces[0].initial)).of_property()
+        queries = BoxQueries(model, property.expression, region)
+        self._constraints = queries.constraints
+        self._claim = Claims(model, property, len(queries.states(whole=False))).of_property()
         self._factorisations = Factorisations()
 
     def recheck(self, box: Box, verdict: Verdict, most_cells: float) -> None:

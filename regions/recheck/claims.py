@@ -11,6 +11,7 @@ import numpy as np
 
 from parametric.arrays import Mask
 from parametric.errors import UnsupportedError
+from parametric.language.core import INITIAL, nested_conditions
 from parametric.language.evaluation import RELATIONS
 from parametric.language.properties import Filter, Property, Query, Threshold
 from parametric.language.syntax import Apply, Expression, Literal, Op, Type
@@ -20,7 +21,6 @@ from parametric.solving.atlas import Atlas
 from parametric.solving.conditions import ALLOWED_SIGNS
 from parametric.solving.pieces import Piece
 from parametric.statespace.model import Model
-from regions.bounds.queries import INITIAL, nested_conditions
 from regions.recheck.cells import Cell, Undecided
 from regions.recheck.comparisons import LARGE, Comparison
 

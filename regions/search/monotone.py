@@ -180,7 +180,7 @@ def monotonicity(
     def steps() -> Task:
         nonlocal region, trends
         analysis = narrowed(given)
-        region, survey = analysis.region, _Survey(Objective(analysis, analysis.property.expression, 1))
+        region, survey = analysis.region, _Survey(Objective(analysis, analysis.node, 1))
         while Trend.UNKNOWN in (trends := survey.trends()):
             yield survey.checks
             if stop := survey.step(budget):

@@ -7,15 +7,14 @@ import numpy as np
 
 from parametric.arrays import Floats, Mask
 from parametric.errors import Error
-from parametric.language.properties import Filter, LongRunProbability, Probability, Property, Query
-from parametric.language.syntax import Expression, Type
+from parametric.language.core import Aggregate, NormalForm, Pick, Plain, nested_conditions
+from parametric.language.properties import Property, Query
+from parametric.language.syntax import Op, Type
 from parametric.reduction.problem import UNDEFINED
 from regions.analysis import Analysis
 from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE
-from regions.bounds.formulas import Batch
 from regions.bounds.functions import FunctionSigns, threshold_margins
 from regions.bounds.lifting import Lifting, Request
-from regions.bounds.queries import nested_conditions
 from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes
 
@@ -26,21 +25,21 @@ class Objective:
     `values` is there if the number is one query without nesting, perhaps under a filter for its minimum or maximum.
     """
 
-    def __init__(self, analysis: Analysis, number: Expression, sign: int) -> None:
+    def __init__(self, analysis: Analysis, number: NormalForm, sign: int) -> None:
         self.analysis = analysis
         self.sign = sign
         self._number = number
         self._functions: dict[float, FunctionSigns] = {}
         self.takes_highest = True
         self.values: ValueBounds | None = None
-        query, site = number, analysis.queries.initial
-        is_extreme = isinstance(number, Filter) and number.operation in ("min", "max")
-        if isinstance(number, Filter) and is_extreme and _is_plain_query(number.operand):
-            if len(site := analysis.queries.select(number)):
-                query, self.takes_highest = number.operand, (number.operation == "max") == (sign > 0)
-        self._is_probability = isinstance(query, Probability | LongRunProbability)
-        if isinstance(query, Query) and _is_plain_query(query):
-            self.values = copy.copy(analysis.queries.values(query, site, {}))
+        query, states = number, analysis.initial
+        if isinstance(number, Aggregate) and number.pick is Pick.SOME and number.op is not Op.ADD:
+            if isinstance(number.states, Plain) and len(selected := analysis.queries.candidates(number)):
+                query, states = number.operand, selected
+        self._is_probability = isinstance(query, Query) and query.footprint(analysis.model.kind).is_probability
+        if isinstance(query, Query) and not nested_conditions(query):
+            self.takes_highest = not isinstance(number, Aggregate) or (number.op is Op.MAX) == (sign > 0)
+            self.values = copy.copy(analysis.queries.values(query, states, {}))
             self.values.run = self._run
 
     def _run(self, lifting: Lifting, boxes: Boxes, request: Request) -> Floats:
@@ -72,7 +71,7 @@ class Objective:
         if self.values is not None:
             found = self.values.bound(boxes, upper=side, precision=precision)
         else:
-            found = analysis.formulas.bound(self._number, analysis.queries.initial, Batch.of(boxes), (side,))[side]
+            found = analysis.bound(self._number, boxes, upper=side)
         least, most = (0.0, 1.0) if self._is_probability else (-np.inf, np.inf)
         return self.sign * (np.fmin(found, most) if side else np.fmax(found, least))
 
@@ -87,7 +86,3 @@ def require_number(property: Property, purpose: str) -> None:
             f"'{property}' is true or false, and only a number {purpose}: write it like P=? [F ...]",
             property.expression.position,
         )
-
-
-def _is_plain_query(number: Expression) -> bool:
-    return isinstance(number, Query) and not nested_conditions(number)

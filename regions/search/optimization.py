@@ -92,7 +92,7 @@ def optimize(
     def steps() -> Task:
         nonlocal search
         analysis = narrowed(given)
-        objective = Objective(analysis, analysis.property.expression, _SIGNS[direction])
+        objective = Objective(analysis, analysis.node, _SIGNS[direction])
         search = Search(objective, float(precision), float(absolute), workers)
         with distributed(analysis, workers):
             while (stop := search.step(budget)) is None:

@@ -8,10 +8,9 @@ import numpy as np
 
 from parametric.algebra.numbers import enclose
 from parametric.arrays import Floats, Mask
-from parametric.language.evaluation import evaluate, require_rational
-from parametric.language.syntax import Apply, Expression, Op, Type
+from parametric.language.core import And, Calculation, Compare, NormalForm, Not
+from parametric.language.syntax import Op, Type
 from regions.analysis import Analysis
-from regions.bounds.formulas import as_comparison, is_constant
 from regions.boxes import Boxes
 from regions.search.descent import Compressed, Cost, Terrain
 from regions.search.objective import Objective
@@ -66,38 +65,21 @@ class Junction:
 def shortfall_of(analysis: Analysis, terrain: Terrain) -> Comparison | Junction | None:
     """What the property implies about numbers; None if it says nothing that has a slope."""
 
-    def build(condition: Expression, holds: bool, depth: int) -> Comparison | Junction | None:
-        if comparison := as_comparison(condition):
-            return _comparison(analysis, terrain, *comparison, holds)
-        if not isinstance(condition, Apply) or depth > _MOST_NESTING:
-            return None
-        if condition.op is Op.NOT:
-            return build(condition.operands[0], not holds, depth + 1)
-        if condition.op not in (Op.AND, Op.OR, Op.IMPLIES):
-            return None
-        needs_all = (condition.op is Op.AND) == holds
+    def build(node: NormalForm, holds: bool, depth: int) -> Comparison | Junction | None:
+        if isinstance(node, Not):
+            return build(node.operand, not holds, depth)
+        if isinstance(node, Compare) and node.relation in _SIGN_OF_COST:
+            negated = Calculation(Op.NEGATE, (node.right,), Type.REAL, None)
+            left = Calculation(Op.ADD, (node.left, negated), Type.REAL, None) if node.threshold is None else node.left
+            objective = Objective(analysis, left, _SIGN_OF_COST[node.relation] * (1 if holds else -1))
+            return Comparison(objective, terrain, node.threshold or Fraction(0))
         # Several initial states may each satisfy another part.
-        if not needs_all and len(analysis.queries.initial) > 1:
+        if not isinstance(node, And) or depth > _MOST_NESTING or (not holds and len(analysis.initial) > 1):
             return None
-        parts = [
-            build(operand, holds != (condition.op is Op.IMPLIES and place == 0), depth + 1)
-            for place, operand in enumerate(condition.operands)
-        ]
+        parts = [build(operand, holds, depth + 1) for operand in node.operands]
         known = [part for part in parts if part is not None]
-        if not known or (not needs_all and len(known) < len(parts)):
+        if not known or (not holds and len(known) < len(parts)):
             return None
-        return known[0] if len(known) == 1 else Junction(known, needs_all)
+        return known[0] if len(known) == 1 else Junction(known, holds)
 
-    return build(analysis.property.expression, True, 0)
-
-
-def _comparison(
-    analysis: Analysis, terrain: Terrain, left: Expression, relation: Op, right: Expression, holds: bool
-) -> Comparison | None:
-    if relation not in _SIGN_OF_COST:
-        return None
-    if is_constant(right):
-        bound = Fraction(require_rational(evaluate(right)))
-    else:
-        left, bound = Apply(Type.REAL, Op.ADD, (left, Apply(Type.REAL, Op.NEGATE, (right,)))), Fraction(0)
-    return Comparison(Objective(analysis, left, _SIGN_OF_COST[relation] * (1 if holds else -1)), terrain, bound)
+    return build(analysis.node, True, 0)

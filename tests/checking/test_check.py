@@ -7,7 +7,7 @@ import pytest
 
 import parametric
 from parametric import check, parse
-from parametric.checking import queries
+from parametric.language import queries
 from tests.checking.models import DECAY, RACE, SWITCH, WALK
 
 POINT = {"p": 0.1, "q": 0.2}

@@ -7,15 +7,18 @@ started only where it is sure to end.
 import math
 from dataclasses import replace
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from parametric.algebra.numbers import to_fraction
 from parametric.algebra.table import ZERO
 from parametric.arrays import Longs, Mask, distinct, distinct_with_places
-from parametric.checking.cells import Cells, Exacts
 from parametric.errors import Error, UnsupportedError
+from parametric.evaluation.evaluator import Cells
+from parametric.evaluation.exact import Exacts
+from parametric.evaluation.point_sets import PointSet
+from parametric.evaluation.queries import PreparedQueries
 from parametric.graph.ends import end_components
 from parametric.graph.graph import Graph, keep_edges
 from parametric.language.evaluation import RELATIONS
@@ -27,44 +30,52 @@ from parametric.statespace.model import Model
 from parametric.statespace.points import signs_at
 from parametric.statespace.sparse import Rewards
 
-if TYPE_CHECKING:
-    from parametric.checking.evaluator import Evaluator
+
+class Decider(Protocol):
+    """The interpretation at points."""
+
+    queries: PreparedQueries
+    points: PointSet
+
+    def __init__(self, queries: PreparedQueries, points: PointSet) -> None: ...
+
+    def decide(self, condition: Expression, cells: Cells) -> Mask: ...
+
 
 _NEVER = 2**61
 _PUMPING = RewardStructure("<pumping>")
 
 
-def quantile_values(evaluator: "Evaluator", quantile: Quantile, cells: Cells) -> Exacts:
+def quantile_values(evaluator: Decider, quantile: Quantile, cells: Cells) -> Exacts:
     """The least bound at which the threshold holds, or the greatest; infinite if there is none."""
     query = quantile.threshold.query
     if not isinstance(query, Probability) or not isinstance(query.path, Until) or query.condition is not None:
         raise UnsupportedError("a quantile of a conditional probability is not supported", quantile.position)
     search = _Search(evaluator, quantile, query, query.path)
-    turns = search.turning_points(cells).tolist()
-    if search.holds_finally:
-        return np.array([math.inf if turn == _NEVER else turn * search.unit for turn in turns], object)
-    ends = {0: -math.inf, _NEVER: math.inf}
-    return np.array([ends.get(turn, (turn - 1) * search.unit) for turn in turns], object)
+    turns = search.turning_points(cells)
+    ends = {_NEVER: math.inf} if search.holds_finally else {0: -math.inf, _NEVER: math.inf}
+    values = [ends.get(turn, (turn - (not search.holds_finally)) * search.unit) for turn in turns.ravel().tolist()]
+    return np.array(values, object).reshape(cells.shape)
 
 
 class _Search:
-    def __init__(self, evaluator: "Evaluator", quantile: Quantile, query: Probability, path: Until) -> None:
+    def __init__(self, evaluator: Decider, quantile: Quantile, query: Probability, path: Until) -> None:
         self._evaluator, self._quantile, self._query, self._path = evaluator, quantile, query, path
         self._threshold = quantile.threshold
         self._window = next(window for window in path.windows if quantile.variable in (window.low, window.high))
         self._is_high = self._window.high == quantile.variable
         self._rises = self._is_high != path.negated
         self.holds_finally = self._rises == (self._threshold.relation in (Op.GREATER, Op.AT_LEAST))
-        self._is_mdp = evaluator.model.kind is Kind.MDP
+        self._is_mdp = evaluator.queries.model.kind is Kind.MDP
         self._avoids_goal = self._is_mdp and (query.optimum is Optimum.MIN) != path.negated
         if quantile.optimum is (Optimum.MAX if self.holds_finally else Optimum.MIN):
             side, other = ("larger", "min") if self.holds_finally else ("smaller", "max")
             message = f"where this threshold holds, it holds for every {side} bound too; ask for {other} instead"
             raise Error(message, quantile.position)
-        if self._window.cost is None and evaluator.model.kind is Kind.CTMC:
+        if self._window.cost is None and evaluator.queries.model.kind is Kind.CTMC:
             raise UnsupportedError("a quantile of continuous time is not supported", quantile.position)
-        reads = footprint_of(quantile, evaluator.model.kind)
-        self._space = evaluator.model.explore(FALSE, reads.rewards, reads.edge_rewards)
+        reads = footprint_of(quantile, evaluator.queries.model.kind)
+        self._space = evaluator.queries.model.explore(FALSE, reads.rewards, reads.edge_rewards)
         self._graph = Graph(self._space.rows)
         self.unit, self._greatest_cost = self._scale(self._window)
 
@@ -72,16 +83,16 @@ class _Search:
         """The least number of units from which on the threshold has its final truth value."""
         beyond, short = self._compare_limit(cells)
         tied = ~beyond & ~short & (RELATIONS[self._threshold.relation](0, 0) == self.holds_finally)
-        horizon = np.select([beyond, tied], [_NEVER - 1, self._longest_needed()], -1)
-        before, turn = np.full(len(cells), -1), np.full(len(cells), _NEVER)
+        horizon = np.select([~cells.live, beyond, tied], [-1, _NEVER - 1, self._longest_needed()], -1)
+        before, turn = np.full(cells.shape, -1), np.full(cells.shape, _NEVER)
         while (searching := (before < horizon) & (before + 1 < turn)).any():
             probes = np.where(turn == _NEVER, np.minimum(np.maximum(2 * before + 1, 0), horizon), (before + turn) // 2)
             for probe in np.unique(probes[searching]).tolist():
-                places = np.flatnonzero(searching & (probes == probe))
+                places = searching & (probes == probe)
                 probed = replace(self._threshold, query=self._with_end(probe * self.unit))
-                turned = self._evaluator.holds(probed, cells[places]) == self.holds_finally
-                turn[places[turned]], before[places[~turned]] = probe, probe
-        if (tied & (turn == _NEVER)).any() and not self._tie_is_settled():
+                turned = self._evaluator.decide(probed, cells.where(places)) == self.holds_finally
+                turn[places & turned], before[places & ~turned] = probe, probe
+        if (tied & cells.live & (turn == _NEVER)).any() and not self._tie_is_settled():
             raise UnsupportedError(
                 "the probability tends to exactly the threshold, and whether a finite bound attains it is not proved "
                 "for this optimum; move the threshold slightly",
@@ -129,16 +140,19 @@ class _Search:
         elif self._avoids_goal and len(self._path.windows) == 1 and self._window.high is None:
             sides = self._sides(self._evaluator, self._never_stuck(), cells)
         else:
-            sides = np.zeros((2, len(cells)), bool)
+            sides = np.zeros((2, *cells.shape), bool)
             limit = self._with_end(None, Window(low=Fraction(1), cost=_PUMPING))
-            for point in distinct(cells.point):
-                evaluator = type(self._evaluator)(self._with_pumping(point), self._evaluator.points)
-                sides[:, cells.point == point] = self._sides(evaluator, limit, cells[cells.point == point])
+            for point in np.flatnonzero(cells.cases).tolist():
+                pumped = PreparedQueries(self._with_pumping(point), TRUE, lump=False)
+                alone = cells.where(np.arange(cells.shape[1]) == point)
+                sides[..., point] = self._sides(type(self._evaluator)(pumped, self._evaluator.points), limit, alone)[
+                    ..., point
+                ]
         return (sides[0], sides[1]) if self._rises else (sides[1], sides[0])
 
-    def _sides(self, evaluator: "Evaluator", limit: Probability, cells: Cells) -> Mask:
+    def _sides(self, evaluator: Decider, limit: Probability, cells: Cells) -> Mask:
         thresholds = (replace(self._threshold, query=limit, relation=relation) for relation in (Op.GREATER, Op.LESS))
-        return np.array([evaluator.holds(threshold, cells) for threshold in thresholds])
+        return np.array([evaluator.decide(threshold, cells) for threshold in thresholds])
 
     def _never_stuck(self) -> Probability:
         """A policy defeats all large lower bounds by getting to where it can avoid the goal or all costs."""
@@ -153,7 +167,7 @@ class _Search:
 
     def _with_pumping(self, point: int) -> Model:
         """The model with a cost on each choice of the end components in which any lower bound can be met."""
-        model, space = self._evaluator.model, self._space
+        model, space = self._evaluator.queries.model, self._space
         signs = signs_at(space.functions, self._evaluator.points.points[point])
         weights, place = distinct_with_places(space.rows.weight)
         present = np.array([signs(weight) != 0 for weight in weights.tolist()])[place]
@@ -162,7 +176,10 @@ class _Search:
             costly = True if window.cost is None else edge_costs(space, self._graph, window.cost) != ZERO
             return self._graph.choices_with(present & costly)
 
-        allowed = self._evaluator.truth_table(self._path.stay, np.array([point]))[self._graph.choice_state, 0]
+        everywhere = Cells.of(
+            self._evaluator.queries.states(True), np.arange(len(self._evaluator.points.points)) == point
+        )
+        allowed = self._evaluator.decide(self._path.stay, everywhere)[self._graph.choice_state, point]
         for window in self._path.windows:
             if window.high is not None:
                 allowed &= ~paying(window)

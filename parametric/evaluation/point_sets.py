@@ -9,6 +9,7 @@ from flint import fmpq
 from numpy.typing import NDArray
 
 from parametric.algebra.arguments import Batch, read_arguments
+from parametric.algebra.bounds import Bounds
 from parametric.algebra.floats import function_signs
 from parametric.algebra.numbers import exact, to_text
 from parametric.algebra.piecewise import Signs
@@ -72,7 +73,8 @@ class PointSet:
         values = list_names([f"{name}={to_text(value)}" for name, value in pairs])
         return f" at {values}" if values else ""
 
-    def require_valid(self, space: StateSpace, indices: Longs) -> None:
+    def require_valid(self, space: StateSpace) -> None:
+        indices = np.arange(len(self.points) if space.constraints else 0)
         if self._arrays is not None and not self.functions.has_pieces:
             doubtful = np.zeros(len(indices), bool)
             for constraint in space.constraints:
@@ -97,8 +99,13 @@ class PointSet:
         """The greatest value of each function at any point."""
         if self.functions.has_pieces:
             return np.full(len(functions), np.inf)
+        return np.asarray(self.enclose(functions).upper.max(axis=1, initial=0))
+
+    def enclose(self, functions: Ints | Longs) -> Bounds:
+        """By function and point."""
         points = Points(self.points)
-        return np.array([np.max(points.enclose(self.functions[index])[1]) for index in functions.tolist()])
+        table = np.array([points.enclose(self.functions[index]) for index in functions.tolist()])
+        return Bounds(*table.reshape(len(functions), 2, len(points)).transpose(1, 0, 2))
 
     def _signs(self, function: int, indices: Longs) -> NDArray[Any]:
         if self._arrays is None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from parametric.algebra.numbers import to_fraction
 from parametric.arrays import Floats, Ints
-from parametric.checking.cells import Exacts
 from parametric.elimination.intervals import exact_values
+from parametric.evaluation.exact import Exacts
 from parametric.numeric.points import bounds_at
 from parametric.numeric.solver import Solver
 from parametric.reduction.problem import Problem
@@ -28,8 +28,9 @@ class _Subject:
     def solver(self) -> Solver:
         return Solver(self.problem)
 
-    def bounds(self, points: Points, states: Ints, precision: float) -> Floats:
-        found = bounds_at(self.solver if len(points) > 1 else self.problem, points, states, precision)
+    def bounds(self, points: Points, states: Ints, precision: float, times: Sequence[Fraction] | None) -> Floats:
+        solver = Solver(self.problem, times) if times else self.solver if len(points) > 1 else self.problem
+        found = bounds_at(solver, points, states, precision)
         return np.stack([found.lower, found.upper])
 
     def exact(self, points: Points, states: Ints) -> Exacts:
@@ -37,9 +38,11 @@ class _Subject:
         return np.array([[to_fraction(values[state]) for state in states.tolist()] for values in solutions]).T
 
 
-def shared_bounds(workers: Workers, problem: Problem, points: Points, states: Ints, precision: float) -> Floats:
-    """Lower and upper bounds, by state and point."""
-    batches = [(points[share], states, precision) for share in workers.shares(len(points))]
+def shared_bounds(
+    workers: Workers, problem: Problem, points: Points, states: Ints, precision: float, times: Sequence[Fraction] | None
+) -> Floats:
+    """Lower and upper bounds, by time and state, and by point."""
+    batches = [(points[share], states, precision, times) for share in workers.shares(len(points))]
     return np.concatenate(workers.map(_Subject.bounds, _Subject(problem), batches), axis=-1)
 
 

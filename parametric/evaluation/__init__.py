@@ -1,0 +1,1 @@
+"""Whole properties: one evaluator, and its interpretations at points."""

@@ -1,0 +1,256 @@
+"""A property at a batch of points. Intervals come first, and exact arithmetic settles what they leave open."""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parametric.algebra.bounds import Bounds, Truth
+from parametric.algebra.numbers import to_fmpq, to_fraction
+from parametric.algebra.table import ONE, ZERO
+from parametric.arrays import Floats, Ints, Longs, Mask, distinct_with_places
+from parametric.errors import Error, UnsupportedError
+from parametric.evaluation.evaluator import Cells, nested_truths, number, select, truth
+from parametric.evaluation.exact import Exactly, Exacts, Operands, apply_extended
+from parametric.evaluation.intervals import Enclosing, compare_bounds, enclose_exacts
+from parametric.evaluation.point_sets import PointSet
+from parametric.evaluation.quantiles import quantile_values
+from parametric.evaluation.queries import NestedTruths, PreparedQueries
+from parametric.evaluation.sharing import shared_bounds, shared_exact
+from parametric.language.core import Aggregate, Calculation, Compare, NormalForm, Pick
+from parametric.language.evaluation import RELATIONS
+from parametric.language.properties import Quantile, Query
+from parametric.language.syntax import Expression, Op, Type
+from parametric.reduction.intervals import VanishingEdgesError
+from parametric.reduction.problem import INFINITE, MINUS_INFINITE, Decide, Problem
+from parametric.statespace.model import Model
+from parametric.statespace.sparse import StateSpace
+from parametric.workers import Workers
+
+# Values at some states of a problem and some points of the batch; the last two axes run over these.
+Engine = Callable[[Problem, Ints, Longs], NDArray[Any]]
+# The precisions that are tried before exact arithmetic: the default, and the best that iteration reaches as a rule.
+_PRECISIONS = (1e-6, 1e-10)
+# The last resort where there is no exact value, as with time bounds.
+_FINEST_PRECISION = 1e-14
+
+
+class AtPoints(Exactly):
+    """Exact values, and truth values that are always decided. All points must be valid."""
+
+    def __init__(self, queries: PreparedQueries, points: PointSet, workers: Workers | None = None) -> None:
+        self.queries, self.points, self._workers = queries, points, workers or Workers()
+        self._nested: dict[tuple[Query, bytes], list[tuple[NestedTruths, Longs, int]]] = {}
+        for space in queries.spaces:
+            points.require_valid(space)
+
+    def everywhere(self, whole: bool) -> Cells:
+        return Cells.of(self.queries.states(whole), np.ones(len(self.points.points), np.bool_))
+
+    def decide(self, condition: Expression, cells: Cells) -> Mask:
+        return truth(self.queries.normal[condition], cells, self).holds
+
+    def plain(self, expression: Expression, cells: Cells) -> Exacts:
+        indices, place = distinct_with_places(self.queries.plain(expression, cells.states, cells.rows))
+        functions, table = self.queries.model.functions, np.zeros((len(indices), cells.shape[1]), object)
+        convert: Callable[[Any], Any] = int if expression.type is Type.INT else to_fraction
+        for row, index in enumerate(indices.tolist()):
+            if (value := functions.value(index)) is not None:
+                table[row] = convert(value.p if convert is int else value)
+                continue
+            points = self.points.take(np.flatnonzero(cells.cases))
+            table[row, cells.cases] = [convert(functions[index].evaluate(list(map(to_fmpq, at)))) for at in points]
+        return table[place]
+
+    def query(self, query: Query, cells: Cells) -> Exacts:
+        return self.defined(query, self.exact_values(query, cells), cells.live)
+
+    def quantile(self, quantile: Quantile, cells: Cells) -> Exacts:
+        return quantile_values(self, quantile, cells)
+
+    def combine(self, node: Calculation | Aggregate, values: list[Any], origin: Operands) -> Any:
+        return apply_extended(node.op, node.type, values, node.position)
+
+    def calculate(self, node: Calculation, cells: Cells) -> Exacts:
+        if node.op not in (Op.FLOOR, Op.CEIL, Op.ROUND):
+            return super().calculate(node, cells)
+        lower, upper = self._enclose(node, cells, _PRECISIONS[-1])
+        settled = (lower == upper) & np.isfinite(lower) & cells.live
+        result = super().calculate(node, cells.where(~settled))
+        result[settled] = [int(value) for value in lower[settled]]
+        return result
+
+    def compare(self, node: Compare, cells: Cells) -> Truth:
+        if node.is_qualitative and isinstance(node.left, Query) and (bound := node.threshold) is not None:
+            rough = self.defined(node.left, self._qualitative(node.left, cells), cells.live)
+            return Truth.known(
+                np.asarray(RELATIONS[node.relation](rough, math.ceil(min(bound, 2)) if bound >= 0 else -1))
+            )
+        holds = np.zeros(cells.shape, np.bool_)
+
+        def narrow(cells: Cells, precision: float) -> Cells:
+            found = self._compare_bounds(node, cells, precision)
+            np.copyto(holds, found.holds, where=cells.live)
+            return cells.where(~found.holds & ~found.fails)
+
+        for precision in _PRECISIONS:
+            cells = narrow(cells, precision)
+        try:
+            sides = zip(*(number(side, cells, self)[cells.live] for side in (node.left, node.right)), strict=True)
+            holds[cells.live] = [apply_extended(node.relation, Type.BOOL, pair, node.position) for pair in sides]
+        except UnsupportedError as error:
+            if (cells := narrow(cells, _FINEST_PRECISION)).live.any():
+                raise self._out_of_reach("the two sides are too close to compare", cells, error) from None
+        return Truth.known(holds)
+
+    def _compare_bounds(self, node: Compare, cells: Cells, precision: float) -> Truth:
+        how = _Enclosed(self, precision)
+        found = compare_bounds(node.relation, number(node.left, cells, how), number(node.right, cells, how))
+        best = node.right
+        if (
+            isinstance(best, Aggregate)
+            and best.operand is node.left
+            and best.pick is Pick.ANY
+            and best.op is not Op.ADD
+        ):
+            # In argmin and argmax, a state without a rival attains the extreme, though no bounds can show it.
+            rivals = select(best, cells, how)[0]
+            possible = ~compare_bounds(Op.EQUAL, number(node.left, rivals, how), number(best, rivals, how)).fails
+            found = Truth(found.holds | ~found.fails & ((possible & rivals.live).sum(axis=0) == 1), found.fails)
+        return Truth(found.holds & ~how.doubt, found.fails & ~how.doubt)
+
+    def bounds(self, node: NormalForm, cells: Cells, precision: float) -> Bounds:
+        """They meet the relative precision, as far as floats can."""
+        result = Bounds.unknown(cells.shape)
+
+        def narrow(cells: Cells, finer: float) -> Cells:
+            result.put(cells.live, self._enclose(node, cells, finer).take(cells.live))
+            return cells.where(~result.meet(precision))
+
+        for finer in (precision / 8, *(fine for fine in _PRECISIONS if fine < precision / 8)):
+            cells = narrow(cells, finer)
+        try:
+            result.put(cells.live, enclose_exacts(number(node, cells, self)[cells.live]))
+        except UnsupportedError as error:
+            if (cells := narrow(cells, _FINEST_PRECISION)).live.any():
+                known = f"the value is between {result.lower[cells.live][0]:.3g} and {result.upper[cells.live][0]:.3g}"
+                raise self._out_of_reach(f"{known}, which misses the precision", cells, error) from None
+        return result
+
+    def _enclose(self, node: NormalForm, cells: Cells, precision: float) -> Bounds:
+        """Of any width, from solving each query to `precision`."""
+        how = _Enclosed(self, precision)
+        lower, upper = number(node, cells, how)
+        return Bounds(np.where(how.doubt, -math.inf, lower), np.where(how.doubt, math.inf, upper))
+
+    def _out_of_reach(self, what: str, cells: Cells, cause: Error) -> UnsupportedError:
+        where = self.points.describe(int(cells.cases.argmax()))
+        return UnsupportedError(f"{what}{where}, and exact arithmetic cannot help: {cause.message}", cause.position)
+
+    def defined(self, query: Expression, values: NDArray[Any], wanted: Mask | np.bool_) -> NDArray[Any]:
+        if (undefined := ((values != values) & wanted).any(axis=0)).any():
+            where = self.points.describe(int(undefined.argmax()))
+            raise Error(f"the value is undefined{where}: its condition has probability 0", query.position)
+        return values
+
+    def query_bounds(
+        self, query: Query, cells: Cells, precision: float, times: Sequence[Fraction] | None = None
+    ) -> Bounds:
+        """NaN where the value is undefined. `times` replace the one time bound in one pass, and add a first axis."""
+
+        def engine(problem: Problem, states: Ints, points: Longs) -> Floats:
+            found = shared_bounds(self._workers, problem, self.points.take(points), states, precision, times)
+            return found.reshape(2, -1, len(states), len(points))
+
+        table = self._solve(query, cells, engine, np.dtype((np.float64, (2, len(times or [0])))))
+        return Bounds(*(table if times else table[:, 0]))
+
+    def exact_values(self, query: Query, cells: Cells) -> Exacts:
+        """NaN where the value is undefined."""
+
+        def engine(problem: Problem, states: Ints, points: Longs) -> Exacts:
+            return shared_exact(self._workers, problem, self.points.take(points), states)
+
+        return self._solve(query, cells, engine, np.dtype(object))
+
+    def _qualitative(self, query: Query, cells: Cells) -> Floats:
+        """By graph analysis alone: 0 or 1 where the probability is exactly that, and 1/2 elsewhere."""
+
+        def engine(problem: Problem, states: Ints, points: Longs) -> Floats:
+            final = problem.final[states]
+            return np.select([final == ZERO, final == ONE], [0.0, 1.0], 0.5)[:, None]
+
+        try:
+            return self._solve(query, cells, engine, np.dtype(np.float64), qualitative=True)
+        except VanishingEdgesError:
+            values = self.exact_values(query, cells)
+            return np.select([values == 0, values == 1], [0.0, 1.0], 0.5)
+
+    def _solve(
+        self, query: Query, cells: Cells, engine: Engine, kind: np.dtype[Any], qualitative: bool = False
+    ) -> NDArray[Any]:
+        """Points share a problem if the nested conditions hold in the same states and the same edges vanish."""
+        table, wanted = np.zeros((*kind.shape, *cells.shape), kind.base), np.flatnonzero(cells.rows)
+        if (key := (query, cells.cases.tobytes())) not in self._nested:
+            self._nested[key] = list(nested_truths(query, cells.cases, self))
+        for nested, points, _ in self._nested[key]:
+            prepared = self.queries.prepared(query, cells.states.whole, nested)
+            states = cells.states.within(prepared.space)[wanted]
+            for reduction, members in self.points.reductions(
+                prepared.qualitative if qualitative else prepared.reduce, points
+            ):
+                mapped, columns = reduction.state_map[states], points[members]
+                special = np.select([mapped == INFINITE, mapped == MINUS_INFINITE], [math.inf, -math.inf], math.nan)
+                table[..., wanted[mapped < 0, None], columns] = special[mapped < 0, None]
+                if (mapped >= 0).any():
+                    solved, place = distinct_with_places(mapped[mapped >= 0])
+                    values = engine(reduction.problem, solved.astype(np.int32), columns)
+                    table[..., wanted[mapped >= 0, None], columns] = values[..., place, :]
+        return table
+
+
+class _Enclosed(Enclosing):
+    """Bounds from solving each query to one precision."""
+
+    def __init__(self, exact: AtPoints, precision: float) -> None:
+        self.queries, self._exact, self._precision = exact.queries, exact, precision
+        self.doubt = np.zeros(len(exact.points.points), np.bool_)
+
+    def plain(self, expression: Expression, cells: Cells) -> Bounds:
+        indices, place = distinct_with_places(self.queries.plain(expression, cells.states, cells.rows))
+        return self._exact.points.enclose(indices).take(place)
+
+    def query(self, query: Query, cells: Cells) -> Bounds:
+        result = self._exact.query_bounds(query, cells, self._precision)
+        self._exact.defined(query, result.lower, cells.live)
+        return result
+
+    def quantile(self, quantile: Quantile, cells: Cells) -> Bounds:
+        return enclose_exacts(self._exact.quantile(quantile, cells))
+
+    def calculate(self, node: Calculation, cells: Cells) -> Bounds:
+        if node.type is Type.INT and node.op in (Op.MODULO, Op.POWER):
+            return enclose_exacts(self._exact.calculate(node, cells))
+        return super().calculate(node, cells)
+
+    def compare(self, node: Compare, cells: Cells) -> Truth:
+        return self._exact.compare(node, cells)
+
+
+def at_point(model: Model, expression: Expression, point: Sequence[Fraction]) -> AtPoints:
+    """For every state of the model."""
+    queries = PreparedQueries(model, expression, whole=True, lump=False)
+    return AtPoints(queries, PointSet(model.functions, [tuple(point)]))
+
+
+def decide_at(model: Model, point: Sequence[Fraction]) -> Decide:
+    """The states of the whole model in which a condition provably holds at the point."""
+
+    def decide(space: StateSpace, condition: Expression) -> Mask:
+        how = at_point(model, condition, point)
+        return how.decide(condition, how.everywhere(whole=True))[:, 0].copy()
+
+    return decide

@@ -1,0 +1,172 @@
+"""The queries of one property: what they explore, and so what must be valid, and their reductions."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parametric.arrays import Ints, Mask
+from parametric.language.core import INITIAL, Aggregate, NormalForms, Pick, Plain, nested_conditions
+from parametric.language.properties import Filter, Quantile, Query
+from parametric.language.syntax import FALSE, TRUE, Expression, Type
+from parametric.language.traversal import has_operator
+from parametric.reduction.intervals import PreparedIntervals
+from parametric.reduction.prepare import prepare
+from parametric.reduction.problem import Prepared
+from parametric.statespace.depth import Ceiling
+from parametric.statespace.model import Model
+from parametric.statespace.sparse import Constraint, StateSpace
+from parametric.statespace.values import packed
+
+# Where each nested condition of a query holds, in the whole model.
+NestedTruths = Mapping[Expression, Mask]
+# Each prepared query holds a copy of the model, and a nested one needs another for each of its truths.
+_KEPT_EDGES = 50_000_000
+_LEAST_KEPT, _MOST_KEPT = 8, 256
+
+
+@dataclass(frozen=True)
+class States:
+    """Numbers in the whole model if `whole`, and otherwise places among the initial states."""
+
+    whole: bool
+    packed: bytes
+
+    @staticmethod
+    def of(whole: bool, numbers: NDArray[np.integer]) -> "States":
+        return States(whole, numbers.astype(np.int32).tobytes())
+
+    @property
+    def numbers(self) -> Ints:
+        return np.frombuffer(self.packed, np.int32).copy()
+
+    def __len__(self) -> int:
+        return len(self.packed) // 4
+
+    def within(self, space: StateSpace) -> Ints:
+        return self.numbers if self.whole else space.initial[self.numbers]
+
+
+def truths_key(nested: NestedTruths) -> bytes:
+    return b"".join(np.packbits(mask).tobytes() for mask in nested.values())
+
+
+class PreparedQueries:
+    """Every call that takes a property goes by `spaces`, so they agree on which points are valid.
+
+    It explores on first use, and may be shared between threads.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        expression: Expression,
+        *,
+        whole: bool = False,
+        lump: bool = True,
+        policy: bool = False,
+        ceiling: Ceiling | None = None,
+        limited: bool = True,
+    ) -> None:
+        """`whole` asks for every state's value, and `policy` for that of the outermost query. See `prepare`."""
+        self.model, self.expression, self.normal = model, expression, NormalForms()
+        self._whole, self._lump, self._policy, self._ceiling, self._limited = whole, lump, policy, ceiling, limited
+        self._prepared: dict[tuple[Query, bool, bytes], Prepared] = {}
+        self._explored: list[tuple[Expression, StateSpace]] | None = None
+        self._selected: dict[Aggregate, States] = {}
+        self._lock = threading.RLock()
+
+    def prepared(self, query: Query, whole: bool, nested: NestedTruths) -> Prepared:
+        key, model = (query, whole, truths_key(nested)), self.model
+        with self._lock:
+            if key not in self._prepared:
+                edges = sum(len(each.space.rows.target) for each in self._prepared.values())
+                if len(self._prepared) >= (_LEAST_KEPT if edges > _KEPT_EDGES else _MOST_KEPT):
+                    del self._prepared[next(iter(self._prepared))]
+                self._prepared[key] = (
+                    PreparedIntervals(model, query, lambda space, condition: nested[condition], whole)
+                    if model.definition.signature.has_intervals
+                    else prepare(
+                        model,
+                        query,
+                        decide=lambda space, condition: nested[condition],
+                        all_states=whole,
+                        lump=self._lump or query.footprint(model.kind).is_bounded,
+                        policy=self._policy and query is self.expression,
+                        ceiling=self._ceiling,
+                        limited=self._limited,
+                    )
+                )
+            return self._prepared[key]
+
+    @property
+    def explored(self) -> list[tuple[Expression, StateSpace]]:
+        """Each query or filter that explores something, with what it explores."""
+        if self._explored is None:
+            self._explored = list(self._explore(self.expression, self._whole))
+        return self._explored
+
+    def _explore(self, expression: Expression, whole: bool) -> Iterator[tuple[Expression, StateSpace]]:
+        if isinstance(expression, Query) and not whole and not nested_conditions(expression):
+            yield expression, self.prepared(expression, False, {}).space
+        elif isinstance(expression, Query | Quantile):
+            reads = (expression if isinstance(expression, Query) else expression.threshold.query).footprint(
+                self.model.kind
+            )
+            yield expression, self.model.explore(FALSE, reads.rewards, reads.edge_rewards)
+            whole = True
+        elif isinstance(expression, Filter) and expression.states != INITIAL:
+            yield expression, self.model.explore()
+            whole = True
+        for child in filter(has_operator, expression.children):
+            yield from self._explore(child, whole)
+
+    @property
+    def spaces(self) -> list[StateSpace]:
+        return [space for _, space in self.explored] or [self.model.explore(FALSE if self._whole else TRUE)]
+
+    @property
+    def constraints(self) -> list[Constraint]:
+        return list(
+            {(each.function, each.relation): each for space in self.spaces for each in space.constraints}.values()
+        )
+
+    def space(self, whole: bool) -> StateSpace:
+        """The whole model, or at least its initial states."""
+        return self.model.explore() if whole else self.spaces[0]
+
+    def states(self, whole: bool) -> States:
+        """All states, or the initial ones."""
+        space = self.space(whole)
+        return States.of(whole, np.arange(space.rows.num_states if whole else len(space.initial)))
+
+    def plain(self, expression: Expression, states: States, wanted: Mask) -> NDArray[Any]:
+        """In each state the truth of a condition or the index of a function. Only those `wanted` need have one."""
+        space = self.space(states.whole)
+        values, numbers = packed(space.values), states.within(space)
+        result = np.zeros(len(states), np.bool_ if expression.type is Type.BOOL else np.int32)
+        result[wanted] = (values.satisfying if expression.type is Type.BOOL else values.evaluate)(
+            expression, numbers[wanted]
+        )
+        return result
+
+    def candidates(self, node: Aggregate) -> States:
+        """The states that an aggregate selects, or if that takes model checking, all. The first one comes first."""
+        if node not in self._selected:
+            is_initial = isinstance(node.states, Plain) and node.states.expression == INITIAL
+            states = self.states(whole=not is_initial)
+            numbers, space = states.numbers, self.space(states.whole)
+            if isinstance(node.states, Plain) and not is_initial:
+                numbers = np.flatnonzero(space.values.satisfying(node.states.expression))
+            if node.pick is Pick.FIRST:
+                # As in PRISM, that is the state with the least values of the variables.
+                own = States.of(states.whole, numbers).within(space)
+                order = np.lexsort(
+                    [own, *(space.values.column(name)[own] for name in reversed(space.values.variables))]
+                )
+                numbers = numbers[order[: 1 if isinstance(node.states, Plain) else None]]
+            self._selected[node] = States.of(states.whole, numbers)
+        return self._selected[node]

@@ -1,0 +1,213 @@
+"""A property over a batch of boxes: by interval arithmetic, and where that fails, by solution functions.
+
+What it says holds at the valid points.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from parametric.algebra.bounds import Bounds, Truth
+from parametric.algebra.rational import RationalFunction
+from parametric.algebra.table import ZERO as ZERO_FUNCTION
+from parametric.arrays import Longs, Mask
+from parametric.errors import Error, UnsupportedError
+from parametric.evaluation.evaluator import Cells, nested_truths, number, truth
+from parametric.evaluation.exact import Exactly, Exacts, Operands, apply_rationally, column_of, divisor_place
+from parametric.evaluation.intervals import Enclosing, compare_bounds
+from parametric.language.core import Aggregate, Calculation, Compare, NormalForm, Not, nested_conditions
+from parametric.language.evaluation import RELATIONS
+from parametric.language.properties import Query
+from parametric.language.syntax import Expression, Op
+from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE, ZERO, Status
+from regions.bounds.box_queries import BoxQueries
+from regions.bounds.domain import Domain
+from regions.bounds.functions import FunctionSigns
+from regions.bounds.hulls import FunctionRanges
+from regions.bounds.optima import Optima
+from regions.bounds.signs import BIT_OF_SIGN
+from regions.bounds.strata import OutOfReach, Stratum
+from regions.bounds.thresholds import ThresholdTest, is_narrow, is_settled, relative
+from regions.bounds.values import ValueBounds
+from regions.boxes import SCALE, Boxes
+
+# For a set of signs, the signs that a greater value can have, and those that a smaller one can.
+_OR_MORE = np.array([INDEFINITE if s & NEGATIVE else POSITIVE | s & ZERO for s in range(8)], np.uint8)
+_OR_LESS = np.array([INDEFINITE if s & POSITIVE else NEGATIVE | s & ZERO for s in range(8)], np.uint8)
+_BIT_OF_RELATION = {Op.LESS: NEGATIVE, Op.EQUAL: ZERO, Op.GREATER: POSITIVE}
+
+
+def allowed_signs(relation: Op) -> int:
+    """The signs of left minus right for which the relation holds."""
+    return sum(bit for sign, bit in BIT_OF_SIGN.items() if RELATIONS[relation](sign, 0))
+
+
+def truth_of(signs: Status, relation: Op) -> Truth:
+    allowed = allowed_signs(relation)
+    return Truth(signs | allowed == allowed, signs & allowed == 0)
+
+
+class OverBoxes(Enclosing):
+    """On its way it notes `scores`, how much splitting each side would help, and where values seem to be `rising`."""
+
+    queries: BoxQueries
+
+    def __init__(
+        self, queries: BoxQueries, domain: Domain, boxes: Boxes, sides: tuple[bool, ...] = (False, True)
+    ) -> None:
+        """Only the `sides` of a number (True for the upper) need be finite."""
+        self.queries, self._domain, self._boxes, self._sides = queries, domain, boxes, sides
+        self.doubt = np.zeros(len(boxes), np.bool_)
+        self.scores, self.rising = np.zeros(boxes.low.shape), np.ones(boxes.low.shape, np.bool_)
+        self.compared: dict[Compare, Bounds] = {}  # The left side, over all states.
+
+    def operand(self, node: NormalForm, cells: Cells) -> Bounds:
+        both = copy.copy(self)
+        both._sides = False, True
+        return number(node, cells, both)
+
+    def plain(self, expression: Expression, cells: Cells) -> Bounds:
+        def make() -> tuple[FunctionRanges, Longs]:
+            indices, place = np.unique(self.queries.plain(expression, cells.states, cells.rows), return_inverse=True)
+            return FunctionRanges(self.queries.model.functions, indices, self.queries.region), place
+
+        ranges, place = self.queries.kept((expression, cells.states, cells.rows.tobytes()), make)
+        self.scores += self._boxes.widths * ranges.axes * cells.cases[:, None] / SCALE
+        return Bounds(*(ranges.bound(self._boxes, upper=upper)[place] for upper in (False, True)))
+
+    def _groups(
+        self, query: Query, cells: Cells, qualitative: bool = False
+    ) -> Iterator[tuple[ValueBounds, Longs, int]]:
+        for nested, members, bias in nested_truths(query, cells.cases, self):
+            values = self.queries.values(query, cells.states, nested, qualitative)
+            if query.footprint(self.queries.model.kind).is_conditional:
+                undefined = values.may_be_undefined(self._boxes[members]) & cells.live[:, members]
+                self.doubt[members] |= undefined.any(axis=0)
+            yield values, members, bias
+
+    def query(self, query: Query, cells: Cells) -> Bounds:
+        result = self.blank(cells)
+        for values, members, bias in self._groups(query, cells):
+            boxes = self._boxes[members]
+            for upper in self._sides:
+                if bias != (-1 if upper else 1):
+                    result[upper][:, members] = values.bound(boxes, upper=upper)
+            self.scores[members] += boxes.widths * values.axes / SCALE
+        return result
+
+    def compare(self, node: Compare, cells: Cells) -> Truth:
+        left, relation, threshold = node.left, node.relation, node.threshold
+        if threshold is not None and isinstance(left, Query):
+            return truth_of(self._threshold_signs(node, left, threshold, cells), relation)
+        is_order = threshold is not None and relation not in (Op.EQUAL, Op.UNEQUAL)
+        if is_order and isinstance(left, Aggregate) and left.op is not Op.ADD:
+            return truth(self.queries.kept(node, lambda: _state_by_state(node, left)), cells, self)
+        return truth_of(self._difference_signs(node, cells), relation)
+
+    def _threshold_signs(self, node: Compare, query: Query, threshold: Fraction, cells: Cells) -> Status:
+        signs, allowed = np.full(cells.shape, INDEFINITE, np.uint8), allowed_signs(node.relation)
+        noted = self.compared[node] = Bounds.unknown(len(self._boxes))
+        for values, members, bias in self._groups(query, cells, node.is_qualitative):
+            test = self.queries.kept((values, threshold, allowed), partial(ThresholdTest, values, threshold, allowed))
+            found = test.compare(self._boxes[members])
+            signs[:, members] &= found.signs if bias == 0 else (_OR_LESS if bias > 0 else _OR_MORE)[found.signs]
+            self.scores[members] += found.scores * ~np.all(is_settled(found.signs, allowed), axis=0)[:, None]
+            self.rising[members] = found.rising
+            if bias == 0 and not node.is_qualitative:
+                noted.put(members, Bounds(found.lower.min(axis=0), found.upper.max(axis=0)))
+        return signs
+
+    def _difference_signs(self, node: Compare, cells: Cells) -> Status:
+        # The operands' scores are weighed against each other before they meet those of other comparisons.
+        own, allowed = OverBoxes(self.queries, self._domain, self._boxes), allowed_signs(node.relation)
+        left, right = number(node.left, cells, own), number(node.right, cells, own)
+        self.compared[node] = Bounds(left.lower.min(axis=0), left.upper.max(axis=0))
+        excluded = (compare_bounds(relation, left, right).fails * bit for relation, bit in _BIT_OF_RELATION.items())
+        signs = np.where(own.doubt, INDEFINITE, INDEFINITE - sum(excluded)).astype(np.uint8)
+        if (failed := cells.where(~is_settled(signs, allowed)).cases).any():
+            wanted = Cells(cells.states, cells.rows[:, None])
+            margins = partial(_margins, self.queries, node, wanted)
+            functions = self.queries.kept(
+                (node, wanted), lambda: FunctionSigns(margins, self.queries.model.functions, self._domain)
+            )
+            self.scores[failed] += relative(own.scores[failed])
+            hopeless = bool(is_narrow(self._boxes[failed], own.scores[failed]).any())
+            signs[:, failed] = functions.narrow(
+                signs[:, failed], self._boxes[failed], self.queries.work, hopeless=hopeless
+            )
+        # Functions say something only where they are defined throughout.
+        self.doubt |= own.doubt & cells.where(signs == INDEFINITE).cases
+        self.compared[node].put(own.doubt, Bounds(np.array(-np.inf), np.array(np.inf)))
+        return signs
+
+
+def _state_by_state(node: Compare, extreme: Aggregate) -> NormalForm:
+    """A bound on an extreme is one on all states or on some, and each of those takes only one side."""
+    each = replace(node, left=extreme.operand)
+    if (extreme.op is Op.MAX) == (node.relation in (Op.LESS, Op.AT_MOST)):
+        return replace(extreme, op=Op.AND, operand=each)
+    return Not(replace(extreme, op=Op.AND, operand=Not(each)))
+
+
+def _margins(queries: BoxQueries, node: Compare, cells: Cells, optima: Optima, stratum: Stratum) -> tuple[int, ...]:
+    try:
+        return tuple(_InStratum(queries, optima, stratum).signs(node, cells)[:, 0].tolist())
+    except UnsupportedError:
+        raise OutOfReach from None
+
+
+class _InStratum(Exactly):
+    """One function for each state, so that 1 - P=? [F a] is seen to equal P=? [G !a]. What may be infinite or
+    undefined in the stratum is out of reach.
+    """
+
+    queries: BoxQueries
+
+    def __init__(self, queries: BoxQueries, optima: Optima, stratum: Stratum) -> None:
+        self.queries, self._optima, self._stratum = queries, optima, stratum
+        self.zero = queries.model.functions[ZERO_FUNCTION]
+
+    def _sign(self, function: RationalFunction) -> int:
+        return self._stratum.sign(self._optima.factorise(function))
+
+    def signs(self, node: Compare, cells: Cells) -> Status:
+        pairs = zip(*(self.value(side, cells)[cells.live] for side in (node.left, node.right)), strict=True)
+        signs = np.full(cells.shape, INDEFINITE, np.uint8)
+        signs[cells.live] = [BIT_OF_SIGN[self._sign(first - second)] for first, second in pairs]
+        return signs
+
+    def compare(self, node: Compare, cells: Cells) -> Truth:
+        return truth_of(self.signs(node, cells), node.relation)
+
+    def plain(self, expression: Expression, cells: Cells) -> Exacts:
+        indices = self.queries.plain(expression, cells.states, cells.rows)
+        return column_of(self.queries.model.functions[index] for index in indices.tolist())
+
+    def query(self, query: Query, cells: Cells) -> Exacts:
+        if nested_conditions(query):
+            raise OutOfReach
+        lifting, result = (
+            self.queries.values(query, cells.states, {}).reduced_in(self._stratum).lifting,
+            self.blank(cells),
+        )
+        if ((states := lifting.states[cells.rows]) < 0).any():
+            raise OutOfReach
+        result[cells.rows] = column_of(self._optima.values(self._stratum, lifting.problem, tuple(states.tolist())))
+        return result
+
+    def combine(self, node: Calculation | Aggregate, values: list[Any], origin: Operands) -> Any:
+        if node.op is Op.MIN or node.op is Op.MAX:
+            better = 1 if node.op is Op.MAX else -1
+            return reduce(lambda best, other: other if self._sign(other - best) == better else best, values)
+        if (place := divisor_place(node)) is not None and not self._sign(values[place]):
+            raise OutOfReach
+        return apply_rationally(node, values)
+
+    def require(self, is_met: Mask, error: Error) -> None:
+        if not is_met.all():
+            raise OutOfReach
