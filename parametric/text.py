@@ -33,3 +33,7 @@ def read_assignments(items: Iterable[str], option: str) -> dict[str, str]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def abridged(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

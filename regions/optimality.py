@@ -13,7 +13,6 @@ from parametric.checking.policy import Policy
 from parametric.errors import Error
 from parametric.graph.graph import Graph, keep_choices
 from parametric.language.properties import Property, Query, Threshold
-from parametric.language.syntax import Kind
 from parametric.solving.atlas import Atlas
 from parametric.solving.conditions import Condition, sign_condition
 from parametric.solving.derivation import Derivation
@@ -42,7 +41,7 @@ class Optimality:
     def __init__(self, model: Model, property: str | Property, region: Region | None) -> None:
         if not isinstance(model, Model):
             raise Error(f"expected a model from parametric.load or parametric.parse; got {model!r:.60}")
-        if model.kind is not Kind.MDP:
+        if not model.kind.has_choices:
             raise Error(f"policies need an MDP, and this model is a {model.kind.upper()}; use regions.partition")
         resolved = model.resolve(property)
         expression = resolved.expression

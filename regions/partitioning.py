@@ -12,6 +12,7 @@ from parametric.errors import Error
 from parametric.files import FilePath
 from parametric.language.properties import Property
 from parametric.progress import Progress
+from parametric.showing import show
 from parametric.statespace.model import Model
 from parametric.statespace.points import read_point
 from parametric.statespace.sides import Region
@@ -220,26 +221,18 @@ class Partition:
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw the map. Options: `fix`, `log`, `outlines`, `curve`, `witnesses`, `title` and `legend`."""
-        from regions.plots.maps import plot_partition
-
-        return plot_partition(self, ax, **options)
+        return show("regions.plots.maps.plot_partition", self, ax, **options)
 
     def plot_progress(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw the coverage against time. Options: `log` and `label`."""
-        from regions.plots.progress import plot_progress
-
-        return plot_progress(self, ax, **options)
+        return show("regions.plots.progress.plot_progress", self, ax, **options)
 
     def interact(self, **options: Any) -> Any:
         """Notebook sliders for threshold and slice. Options: `thresholds`, `time_limit`, and those of `plot`."""
-        from regions.plots.widgets import interact
-
-        return interact(self, **options)
+        return show("regions.plots.widgets.interact", self, **options)
 
     def _repr_html_(self) -> str:
-        from regions.plots.summaries import partition_html
-
-        return partition_html(self)
+        return show("regions.plots.summaries.partition_html", self)
 
     def _record(self) -> storage.Record:
         if self._analysis is not None and not self._fingerprint:

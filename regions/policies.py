@@ -13,6 +13,7 @@ from parametric.checking.policy import Policy
 from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.progress import Progress
+from parametric.showing import show
 from parametric.statespace.model import Model
 from parametric.statespace.points import read_point
 from parametric.statespace.sides import Region
@@ -116,14 +117,10 @@ class Pieces:
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw the policy map. Options: `fix`, `log`, `outlines`, `title` and `legend`."""
-        from regions.plots.policies import plot_pieces
-
-        return plot_pieces(self, ax, **options)
+        return show("regions.plots.policies.plot_pieces", self, ax, **options)
 
     def _repr_html_(self) -> str:
-        from regions.plots.summaries import pieces_html
-
-        return pieces_html(self)
+        return show("regions.plots.summaries.pieces_html", self)
 
     def __repr__(self) -> str:
         count = len(self.parts)

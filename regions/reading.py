@@ -10,7 +10,7 @@ import numpy as np
 from parametric.algebra.rational import RationalFunction
 from parametric.arrays import Ints
 from parametric.errors import Error
-from parametric.language.syntax import Expression, Kind, Parameter
+from parametric.language.syntax import Expression, Parameter
 from parametric.language.traversal import walk
 from parametric.statespace.model import Model
 from parametric.statespace.sides import Region as Region
@@ -36,7 +36,7 @@ def require_default_region(model: Model, spaces: Sequence[StateSpace], property:
     relevant = named | _occurring(model, [indices for space in spaces for indices in _functions_of(space)])
     others = _not_probabilities(model, spaces, [name for name in model.parameters if name in relevant])
     if others := others and _not_probabilities(model, [model.explore()], others):
-        weights = _occurring(model, [space.rows.weight for space in spaces if space.kind is not Kind.CTMC])
+        weights = _occurring(model, [space.rows.weight for space in spaces if not space.kind.has_rates])
         example = ",".join(
             f"1<={name}<=10" if name in others and name not in weights else f"0<={name}<=1"
             for name in model.parameters[:_MOST_SUGGESTED]
@@ -64,7 +64,7 @@ def _not_probabilities(model: Model, spaces: Sequence[StateSpace], names: Sequen
     signed = [functions[each.function] for space in spaces for each in space.constraints if each.relation == ">="]
     # Scaled to a leading coefficient of 1 or -1, so that p/2 counts as p.
     shapes = {str(f.numerator / abs(f.numerator.leading_coefficient())) for f in signed if f and f.denominator.is_one()}
-    used = [np.flatnonzero(np.bincount(space.rows.weight)) for space in spaces if space.kind is not Kind.CTMC]
+    used = [np.flatnonzero(np.bincount(space.rows.weight)) for space in spaces if not space.kind.has_rates]
     weights = {functions.entry(index) for indices in used for index in indices}
 
     def is_probability(name: str) -> bool:

@@ -14,6 +14,7 @@ from parametric.display.text import share_text
 from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.progress import Progress
+from parametric.showing import show
 from parametric.statespace.model import Model
 from parametric.statespace.points import violated
 from parametric.statespace.sides import Region
@@ -64,9 +65,7 @@ class Verification:
         return f"<Verification of {self.property_text:.120}: {self}>"
 
     def _repr_html_(self) -> str:
-        from regions.plots.summaries import verification_html
-
-        return verification_html(self)
+        return show("regions.plots.summaries.verification_html", self)
 
 
 def simplest_between(low: Fraction, high: Fraction) -> Fraction:

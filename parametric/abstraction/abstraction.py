@@ -17,7 +17,7 @@ from parametric.calls import public
 from parametric.checking.times import at_time, read_times
 from parametric.errors import Error
 from parametric.language.properties import Property, Query, Threshold
-from parametric.language.syntax import Expression, Kind, Type
+from parametric.language.syntax import Expression, Type
 from parametric.language.traversal import has_operator
 from parametric.progress import Progress
 from parametric.statespace.model import Model
@@ -98,7 +98,7 @@ class Abstraction:
         expression = self.model.resolve(property).expression
         if times is None:
             return self._result(expression, Checker(self._blocks, everywhere=False))
-        if self.model.kind is not Kind.CTMC or not isinstance(expression, Query):
+        if not self.model.kind.has_rates or not isinstance(expression, Query):
             raise Error("times go with a query on a CTMC, such as P=? [F<=1 ...]")
         instants = read_times(times)
         query = at_time(expression, max(*instants, Fraction(1)))

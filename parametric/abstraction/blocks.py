@@ -82,7 +82,7 @@ class Labelled:
 
     @property
     def kind(self) -> Kind:
-        return Kind.MDP if self.blocks.concrete.model.kind is Kind.MDP else Kind.DTMC
+        return Kind.MDP if self.blocks.concrete.model.kind.has_choices else Kind.DTMC
 
     def satisfying(self, condition: Expression) -> Mask:
         return self.labels[cast(Label, condition).name]

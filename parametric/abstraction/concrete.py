@@ -13,7 +13,7 @@ from parametric.algebra.table import ONE, ZERO, FunctionTable
 from parametric.arrays import Floats, Ints, starts_of
 from parametric.errors import UnsupportedError
 from parametric.graph.graph import Graph, keep_edges
-from parametric.language.syntax import Kind, RewardStructure
+from parametric.language.syntax import RewardStructure
 from parametric.reduction.plan import step_rewards
 from parametric.statespace.model import Model
 from parametric.statespace.points import require_valid
@@ -31,7 +31,7 @@ class Concrete:
             raise UnsupportedError("a model with intervals cannot be abstracted")
         rows = replace(self.space.rows, weight=self._at_point(self.space.rows.weight))
         self.rate = Fraction(1)
-        if model.kind is Kind.CTMC:
+        if model.kind.has_rates:
             rows = self._uniformise(keep_edges(rows, rows.target != Graph(rows).edge_state))
         self.graph = Graph(keep_edges(rows, rows.weight != ZERO))
 

@@ -20,6 +20,7 @@ from parametric.algebra.symbolic import fold_sympy, quotient_to_sympy, symbol_na
 from parametric.arrays import Floats
 from parametric.errors import Error
 from parametric.floating import gradual_underflow
+from parametric.showing import show
 
 _MOST_HASHED_TERMS = 256
 _FEW_PARAMETERS = 16
@@ -206,9 +207,7 @@ class RationalFunction:
         return write_quotient(self.numerator, self.denominator, ring_names(self.ring), PLAIN)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from parametric.display.formulas import function_bundle
-
-        return function_bundle(self)
+        return show("parametric.display.formulas.function_bundle", self)
 
     def to_terms(self) -> list[list[tuple[list[int], str]]]:
         """The exponents and coefficients of numerator and denominator, fit for JSON."""

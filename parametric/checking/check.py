@@ -25,7 +25,7 @@ from parametric.evaluation.queries import PreparedQueries
 from parametric.language.core import PRINTING
 from parametric.language.evaluation import require_rational
 from parametric.language.properties import Filter, Property, Query, Threshold
-from parametric.language.syntax import Expression, Kind, Type
+from parametric.language.syntax import Expression, Type
 from parametric.statespace.model import Model
 from parametric.workers import Workers
 
@@ -114,7 +114,7 @@ class _Job:
         columns: dict[Fraction, tuple[NDArray[Any], ...]] = {}
         positive = sorted(set(times) - {0})
         if (
-            self._evaluator.queries.model.kind is Kind.CTMC
+            self._evaluator.queries.model.kind.has_rates
             and isinstance(expression, Query)
             and positive
             and not self._exact
@@ -141,7 +141,7 @@ class _Job:
         if isinstance(node, Query):
             return (how.exact_values(node, cells),) * 3
         convert = int if expression.type is Type.INT else Fraction
-        values = (require_rational(value) for value in number(node, cells, how).flat)
+        values = (require_rational(value) for value in number(node, cells, how).ravel().tolist())
         exact = np.array([value if isinstance(value, float) else convert(value) for value in values], object)
         return (exact.reshape(cells.shape),) * 3
 
@@ -171,7 +171,7 @@ class _Job:
     @public
     def policy(self, expression: Expression) -> Policy | StepwisePolicy | None:
         model = self._evaluator.queries.model
-        if model.kind is not Kind.MDP:
+        if not model.kind.has_choices:
             return None
         if self._shape is not None:
             raise Error("a policy is optimal at one point; check that point alone to get it")

@@ -15,6 +15,7 @@ from parametric.evaluation.at_points import decide_at
 from parametric.language.properties import Query
 from parametric.numeric.points import bounds_at
 from parametric.reduction.prepare import prepare
+from parametric.showing import show
 from parametric.statespace.model import Model
 from parametric.statespace.points import require_valid, signs_at
 
@@ -47,9 +48,7 @@ class Policy(ByState[str]):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the model with the chosen actions marked, and return the matplotlib Axes."""
-        from parametric.display.results import plot_policy
-
-        return plot_policy(self, ax)
+        return show("parametric.display.results.plot_policy", self, ax)
 
 
 def optimal_policy(model: Model, query: Query, point: Sequence[Fraction], precision: float | None) -> Policy:

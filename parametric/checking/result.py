@@ -15,6 +15,7 @@ from parametric.checking.states import StateResults
 from parametric.checking.stepwise import StepwisePolicy
 from parametric.errors import Error
 from parametric.language.properties import Property
+from parametric.showing import show
 
 
 class Result:
@@ -90,14 +91,10 @@ class Result:
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw a batch or a curve over time, and return the matplotlib Axes."""
-        from parametric.display.results import plot_result
-
-        return plot_result(self, ax, **options)
+        return show("parametric.display.results.plot_result", self, ax, **options)
 
     def _repr_html_(self) -> str:
-        from parametric.display.results import result_html
-
-        return result_html(self)
+        return show("parametric.display.results.result_html", self)
 
     def __bool__(self) -> bool:
         if not isinstance(self.value, bool):

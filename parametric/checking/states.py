@@ -8,6 +8,7 @@ import numpy as np
 
 from parametric.algebra.bounds import Bounds
 from parametric.errors import Error, suggestion
+from parametric.showing import show
 from parametric.statespace.sparse import StateSpace
 from parametric.text import list_names
 
@@ -66,9 +67,7 @@ class ByState(Generic[Entry]):
         return int(found[0])
 
     def _repr_html_(self) -> str:
-        from parametric.display.results import by_state_html
-
-        return by_state_html(self)
+        return show("parametric.display.results.by_state_html", self)
 
     def __repr__(self) -> str:
         shown = range(min(len(self), _SHOWN_STATES))

@@ -4,15 +4,12 @@ from collections.abc import Callable, Mapping
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
+from parametric.counterexample.options import MAX_STATES
+
 if TYPE_CHECKING:
     from parametric.counterexample.result import Counterexample
     from parametric.language.properties import Property
     from parametric.statespace.model import Model
-
-KINDS = ("subsystem", "paths", "minimal", "commands")
-SEARCHES = ("dijkstra", "greedy", "zstar")
-TIME_LIMIT = 60.0
-MAX_STATES = 200_000
 
 
 def counterexample(

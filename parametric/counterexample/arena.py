@@ -28,7 +28,6 @@ from parametric.counterexample.proof import LOST, Part, Proof, cut, live_graph, 
 from parametric.counterexample.violation import Violation
 from parametric.graph.attraction import attract
 from parametric.graph.graph import Graph, keep_choices, keep_edges
-from parametric.language.syntax import Kind
 from parametric.settings import limits
 from parametric.statespace.sparse import Rows
 
@@ -122,7 +121,7 @@ def build_arena(violation: Violation, initial: int, edges: Mask | None = None, *
     states, choices = (np.arange(count, dtype=np.int32) for count in (rows.num_states, rows.num_choices))
     arena = Arena(numbers, rows, initial, violation.goal, states, choices).trimmed()
     rows = _merged(numbers, arena.rows)
-    if space.kind is Kind.CTMC:
+    if space.kind.has_rates:
         exit_rate = numbers.segment_sums(rows.edge_start, rows.weight)[owners(rows.edge_start)]
         rows = replace(rows, weight=numbers.combine(operator.truediv, rows.weight, exit_rate))
     arena, steps = replace(arena, rows=rows), violation.claim.steps

@@ -27,7 +27,6 @@ from parametric.counterexample.result import CommandSet, Path, PathSet, SourceCo
 from parametric.counterexample.violation import FaultyCertificate, Traces, Violation, too_close
 from parametric.display.text import number_text
 from parametric.errors import UnsupportedError
-from parametric.language.syntax import Kind
 from parametric.statespace.model import Model
 from parametric.text import counted
 
@@ -38,7 +37,7 @@ _ROUNDING = Fraction(1, 2**70)  # Covers irrational weights, which have 100 bits
 def paths(claim: Claim, most: int) -> PathSet:
     violation = Violation(claim)
     # Counting steps is costly, and in a chain needless if the best paths keep to the bound anyway.
-    for unroll in violation.space.kind is Kind.MDP, True:
+    for unroll in violation.space.kind.has_choices, True:
         chain = build_arena(violation, int(violation.initial[0]), unroll=unroll).under_policy(claim)
         found = most_probable_paths(chain, claim, most)
         if claim.steps is None or np.diff(found.start).max(initial=0) <= claim.steps + 1:
@@ -178,7 +177,7 @@ def _optimality(size: int, least: int, noun: str, deadline: float) -> str:
 def _certified(kind: str, violation: Violation, initial: int, edges: Mask) -> Subsystem:
     """The subsystem of these edges under its best policy, once the sound solver has accepted just that."""
     claim, space, graph = violation.claim, violation.space, violation.graph
-    chain = build_arena(violation, initial, edges, unroll=space.kind is Kind.MDP).under_policy(claim)
+    chain = build_arena(violation, initial, edges, unroll=space.kind.has_choices).under_policy(claim)
     states = mask_of(chain.state, space.rows.num_states)
     choices = mask_of(chain.choice, space.rows.num_choices)
     edges = edges & violation.edges_within(states) & choices[graph.edge_choice]
@@ -205,7 +204,7 @@ def _sub_model(violation: Violation, states: Mask, choices: Mask, edges: Mask) -
 
 def _evidence(violation: Violation, chain: Arena) -> Evidence:
     space, matrix = violation.space, chain.matrix(chain.probability)
-    if space.kind is not Kind.MDP:
+    if not space.kind.has_choices:
         return Evidence(space.values.describe, chain.state, chain.root, chain.goal, matrix)
     actions = ["" if done else violation.action(choice) for choice, done in zip(chain.choice, chain.goal, strict=True)]
     return Evidence(space.values.describe, chain.state, chain.root, chain.goal, matrix, actions, chain.step)

@@ -9,7 +9,7 @@ from parametric.display.text import number_text, point_text
 from parametric.errors import Error, UnsupportedError
 from parametric.language.evaluation import evaluate
 from parametric.language.properties import Filter, Optimum, Probability, Property, Query, Threshold, Until, Window
-from parametric.language.syntax import FALSE, Apply, Expression, Kind, Label, Op, Type
+from parametric.language.syntax import FALSE, Apply, Expression, Label, Op, Type
 from parametric.language.traversal import disjunction, has_operator, negate
 from parametric.reduction.plan import Request
 from parametric.reduction.windows import span
@@ -39,7 +39,7 @@ class Claim:
 
     @property
     def timed(self) -> bool:
-        return self.horizon is not None and self.model.kind is Kind.CTMC
+        return self.horizon is not None and self.model.kind.has_rates
 
     @property
     def steps(self) -> int | None:

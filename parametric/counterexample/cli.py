@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from parametric import commands
-from parametric.counterexample import KINDS, MAX_STATES, SEARCHES, TIME_LIMIT, counterexample
+from parametric.counterexample import counterexample
+from parametric.counterexample.options import KINDS, MAX_STATES, SEARCHES, TIME_LIMIT
 from parametric.errors import Error
 from parametric.text import read_assignments
 

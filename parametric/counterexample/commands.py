@@ -12,7 +12,6 @@ from parametric.counterexample.flow import LEAST_THRESHOLD, Equations, is_reliab
 from parametric.counterexample.minimal import Smallest, lightest
 from parametric.counterexample.programs import SLACK, Program
 from parametric.counterexample.violation import Violation
-from parametric.language.syntax import Kind
 
 
 def edges_of_commands(violation: Violation, commands: Mask) -> Mask:
@@ -81,7 +80,7 @@ class _Shortfalls:
 
     def rule_out(self, commands: Mask) -> None:
         violation, rows, source = self._violation, self._violation.space.rows, self._violation.graph.edge_state
-        if violation.space.kind is Kind.MDP or len(violation.initial) > 1 or self._threshold < LEAST_THRESHOLD:
+        if violation.space.kind.has_choices or len(violation.initial) > 1 or self._threshold < LEAST_THRESHOLD:
             return
         missing = _missing_command(violation, commands)
         kept, shape = (missing < 0) & (self._probability > 0), (rows.num_states,) * 2

@@ -18,7 +18,6 @@ from parametric.counterexample.flow import (
     whole_paths,
 )
 from parametric.counterexample.violation import Violation
-from parametric.language.syntax import Kind
 from parametric.progress import Progress
 
 _DOUBT = 1e-7  # An estimate this near the threshold, relatively, leaves the decision to the sound solver.
@@ -37,7 +36,7 @@ def find_subsystem(violation: Violation, initial: int) -> Mask:
     """States of the model among which the claim provably fails."""
     states = _search_among(violation, initial, None)
     # Within a subsystem another policy may be best, and may need fewer of its states.
-    for _ in range(_POLICY_ROUNDS if violation.space.kind is Kind.MDP else 0):
+    for _ in range(_POLICY_ROUNDS if violation.space.kind.has_choices else 0):
         states, before = _search_among(violation, initial, violation.edges_within(states)), states
         if np.array_equal(states, before):
             break
@@ -46,7 +45,7 @@ def find_subsystem(violation: Violation, initial: int) -> Mask:
 
 def _search_among(violation: Violation, initial: int, edges: Mask | None) -> Mask:
     claim, size = violation.claim, violation.space.rows.num_states
-    unroll = violation.space.kind is Kind.MDP or size * (claim.steps or 0) <= _MOST_UNROLLED
+    unroll = violation.space.kind.has_choices or size * (claim.steps or 0) <= _MOST_UNROLLED
     chain = build_arena(violation, initial, edges, unroll=unroll).under_policy(claim)
 
     def refutes(states: Mask) -> bool:

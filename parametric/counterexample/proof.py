@@ -14,7 +14,7 @@ from parametric.counterexample.claim import Claim
 from parametric.elimination.exact import solve_exactly
 from parametric.graph.graph import Graph, keep_edges
 from parametric.language.properties import Optimum, Probability, Until, Window
-from parametric.language.syntax import Kind, Label, Type
+from parametric.language.syntax import Label, Type
 from parametric.numeric.points import bounds_at
 from parametric.reduction.prepare import prepare
 from parametric.statespace.layout import Layout
@@ -74,7 +74,7 @@ class Proof:
         self._entry = ranks(self._reached)[part.initial]
         model = _as_model(claim.model, part.functions, with_sink(rows), part.goal[self._reached], self._entry)
         path = Until(Label(Type.BOOL, "stay"), Label(Type.BOOL, "goal"), part.windows)
-        query = Probability(Type.REAL, Optimum.MAX if model.kind is Kind.MDP else None, None, path)
+        query = Probability(Type.REAL, Optimum.MAX if model.kind.has_choices else None, None, path)
         self._prepared = prepare(model, query, all_states=True, lump=False, policy=policy)
         self._signs = signs_at(part.functions, part.point)
         self._reduction = self._prepared.reduce(self._signs)

@@ -8,10 +8,11 @@ from typing import Any
 
 from parametric.calls import GRACE_SECONDS, Clock, OutOfTime, interruptibly
 from parametric.checking.states import state_text
-from parametric.counterexample import KINDS, SEARCHES, TIME_LIMIT, assemble
+from parametric.counterexample import assemble
 from parametric.counterexample.claim import Claim, PropertyHolds, read_claims
 from parametric.counterexample.directed import Heuristic, Options
 from parametric.counterexample.evidence import Values
+from parametric.counterexample.options import KINDS, SEARCHES, TIME_LIMIT
 from parametric.counterexample.result import Counterexample
 from parametric.errors import Error, suggestion
 from parametric.language.evaluation import evaluate

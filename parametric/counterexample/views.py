@@ -11,6 +11,7 @@ from parametric.display.dot import to_dot
 from parametric.display.formats import require_figure_path
 from parametric.errors import Error
 from parametric.files import FilePath, require_writable, write_text
+from parametric.showing import show
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,12 +64,10 @@ class View(ABC):
 
     def plot(self, ax: "Axes | None" = None, most: int = DRAWN_NODES) -> "Axes":
         """Draw the graph, or of a larger one the `most` nodes on the most probable paths."""
-        from parametric.display.graphs import draw_graph
-
         if not isinstance(most, int) or most < 1:
             raise Error(f"most must be a positive number of nodes, not {most!r:.60}")
         part = f" ({most} nodes shown)" if self._num_nodes > most else ""
-        return draw_graph(*self._diagram(most), ax, self._title + part)
+        return show("parametric.display.graphs.draw_graph", *self._diagram(most), ax, self._title + part)
 
     def save(self, path: FilePath) -> None:
         """Write JSON, DOT or a figure, as the extension says."""
@@ -77,19 +76,16 @@ class View(ABC):
         if suffix == ".json" or suffix in _DOT_SUFFIXES:
             write_text(path, self.to_json() if suffix == ".json" else self.to_dot())
             return
-        from parametric.display.figures import detached_axes, save_figure
-
-        save_figure(self._fitted(detached_axes()), path)
+        figure = self._fitted(show("parametric.display.figures.detached_axes"))
+        show("parametric.display.figures.save_figure", figure, path)
 
     def _fitted(self, ax: "Axes") -> "Axes":
-        from parametric.display.graphs import fit_figure
-
-        return fit_figure(self.plot(ax))
+        return show("parametric.display.graphs.fit_figure", self.plot(ax))
 
     def _picture(self) -> html.Html:
         if self._num_nodes > DRAWN_NODES:
             return html.note(f"plot() draws the most probable part of the {self._num_nodes:,} nodes.")
         try:
-            return html.picture(self._fitted, self._title)
+            return show("parametric.display.pictures.picture", self._fitted, self._title)
         except Error as error:
             return html.note(error)

@@ -20,7 +20,7 @@ from parametric.elimination.exact import Rationals
 from parametric.errors import Error, UnsupportedError
 from parametric.evaluation.at_points import decide_at
 from parametric.graph.graph import Graph
-from parametric.language.syntax import Expression, Kind
+from parametric.language.syntax import Expression
 from parametric.language.traversal import has_operator
 from parametric.statespace.points import require_valid
 from parametric.statespace.sparse import Origins, StateSpace
@@ -118,7 +118,7 @@ class Violation:
 
     def _is_one_policy(self, traces: Traces) -> bool:
         """Whether the choice depends on the state alone, or under a step bound on the state and the step."""
-        if self.space.kind is not Kind.MDP:
+        if not self.space.kind.has_choices:
             return True
         step: Longs | int = 0
         if self.claim.steps is not None:
@@ -148,7 +148,7 @@ class Violation:
 def _explore(claim: Claim, origins: bool) -> StateSpace:
     """The choices of an MDP are named by their commands, if the model has any."""
     with suppress(UnsupportedError):
-        return claim.model.explore(claim.stop, depth=claim.depth, origins=origins or claim.model.kind is Kind.MDP)
+        return claim.model.explore(claim.stop, depth=claim.depth, origins=origins or claim.model.kind.has_choices)
     return claim.model.explore(claim.stop, depth=claim.depth, origins=origins)
 
 

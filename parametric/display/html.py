@@ -1,22 +1,14 @@
 """The parts of a notebook view. A plain `str` is always escaped; only `Html` is taken as markup."""
 
-import base64
-import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from itertools import islice
-from typing import TYPE_CHECKING
 
-from parametric.display.diagram import Edge, Node
-from parametric.display.text import abridged
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from parametric.text import abridged
 
 SHOWN_ROWS = 20
 
 _MOST_CHARACTERS = 2000
-_PIXELS_PER_INCH = 90
 _CELL = "text-align:left;vertical-align:top;padding:2px 12px 2px 4px"
 # These classes keep each notebook front end from typesetting a user's dollar signs and backslashes.
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"
@@ -76,25 +68,6 @@ def _cell(tag: str, content: object) -> str:
 def _table(rows: Iterable[str]) -> Html:
     body = "".join(f"<tr>{row}</tr>" for row in rows)
     return Html(f'<table style="margin:4px 0;table-layout:auto">{body}</table>')
-
-
-def picture(draw: Callable[["Axes"], object], description: str = "", size: tuple[float, float] | None = None) -> Html:
-    """What `draw` puts on new Axes, as an inline image. pyplot never learns of the figure."""
-    from parametric.display.figures import detached_axes, figure_of
-
-    ax, image = detached_axes(size), io.BytesIO()
-    draw(ax)
-    figure = figure_of(ax)
-    figure.savefig(image, format="png", dpi=2 * _PIXELS_PER_INCH, facecolor="white")
-    source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
-    width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
-    return Html(f'<img src="{source}" alt="{escape(description)}" width="{width}" style="max-width:100%">')
-
-
-def graph(nodes: Sequence[Node], edges: Sequence[Edge]) -> Html:
-    from parametric.display.graphs import draw_graph, fit_figure
-
-    return picture(lambda ax: fit_figure(draw_graph(nodes, edges, ax)), "the graph")
 
 
 def beside(*parts: object) -> Html:

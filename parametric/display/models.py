@@ -10,10 +10,11 @@ from parametric.algebra.table import ONE
 from parametric.arrays import Ints, Mask
 from parametric.display import html
 from parametric.display.diagram import MOST_NODES, Edge, Node
-from parametric.display.text import abridged
+from parametric.display.dot import to_dot
 from parametric.errors import Error
-from parametric.language.syntax import Kind
+from parametric.showing import show
 from parametric.statespace.sparse import StateSpace
+from parametric.text import abridged
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,7 +73,7 @@ def diagram_of(
         for choice in choices:
             chosen = policy is not None and len(choices) > 1 and bool(policy[state] == choice)
             branches, source = _branches(space, choice), state
-            if space.kind is Kind.MDP:
+            if space.kind.has_choices:
                 action = space.action_names[space.action[choice]]
                 if list(branches.values()) == ["1"]:
                     branches = dict.fromkeys(branches, f"[{action}]" if action else "1")
@@ -139,5 +140,9 @@ def model_html(model: "Model") -> str:
         "properties": html.codes(list(model.properties)),
     }
     drawn = small is not None and len(small.rows.target) <= _MOST_EDGES_IN_SUMMARY
-    graph = html.graph(*diagram_of(model, small)) if small is not None and drawn else ""
+    graph = show("parametric.display.pictures.graph", *diagram_of(model, small)) if small is not None and drawn else ""
     return html.card(model.kind.upper(), html.beside(html.facts(summary), graph), problem)
+
+
+def model_dot(model: Model) -> str:
+    return to_dot(*diagram_of(model, model.explore()))

@@ -11,9 +11,9 @@ from parametric.checking.policy import Policy
 from parametric.checking.result import Result, value_text
 from parametric.checking.states import ByState
 from parametric.display import html
-from parametric.display.text import abridged, number_text, with_short_numbers
+from parametric.display.text import number_text, with_short_numbers
 from parametric.errors import Error
-from parametric.text import list_names
+from parametric.text import abridged, list_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

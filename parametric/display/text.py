@@ -7,10 +7,6 @@ from fractions import Fraction
 from parametric.algebra.numbers import to_float
 
 
-def abridged(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
 def with_short_numbers(text: str) -> str:
     """Each very long integer is cut short, so that what follows it stays in sight."""
     return re.sub(r"\d{41,}", lambda digits: f"{digits[0][:10]}…({len(digits[0]):,} digits)", text)

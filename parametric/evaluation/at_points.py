@@ -87,7 +87,7 @@ class AtPoints(Exactly):
         if node.is_qualitative and isinstance(node.left, Query) and (bound := node.threshold) is not None:
             rough = self.defined(node.left, self._qualitative(node.left, cells), cells.live)
             return Truth.known(
-                np.asarray(RELATIONS[node.relation](rough, math.ceil(min(bound, 2)) if bound >= 0 else -1))
+                np.asarray(RELATIONS[node.relation](rough, -1 if bound < 0 else 2 if bound > 1 else int(bound)))
             )
         holds = np.zeros(cells.shape, np.bool_)
 

@@ -4,7 +4,7 @@ Every table has a row for each state and a column for each case: a point, a box,
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
@@ -167,7 +167,8 @@ def truth(node: NormalForm, cells: Cells, how: Interpretation[Any]) -> Truth:
 def select(node: Aggregate, cells: Cells, how: Interpretation[Any]) -> tuple[Cells, Mask]:
     """The states that an aggregate may select, and those that it surely does."""
     selected = Cells.of(how.candidates(node), cells.cases)
-    sure, require = selected.live, partial(Interpretation.require, how)
+    sure = selected.live
+    require: Callable[[Mask, Error], None] = partial(Interpretation.require, how)  # No parameter value can mend it.
     if not isinstance(node.states, Plain):
         test, require = truth(node.states, selected, how), how.require
         sure, selected = sure & test.holds, selected.where(~test.fails)

@@ -23,7 +23,7 @@ from parametric.graph.ends import end_components
 from parametric.graph.graph import Graph, keep_edges
 from parametric.language.evaluation import RELATIONS
 from parametric.language.properties import Optimum, Probability, Quantile, Threshold, Until, Window
-from parametric.language.syntax import FALSE, TRUE, Expression, Kind, Literal, Op, RewardStructure, Type
+from parametric.language.syntax import FALSE, TRUE, Expression, Literal, Op, RewardStructure, Type
 from parametric.language.traversal import disjunction, footprint_of, negate
 from parametric.reduction.costs import edge_costs
 from parametric.statespace.model import Model
@@ -66,13 +66,13 @@ class _Search:
         self._is_high = self._window.high == quantile.variable
         self._rises = self._is_high != path.negated
         self.holds_finally = self._rises == (self._threshold.relation in (Op.GREATER, Op.AT_LEAST))
-        self._is_mdp = evaluator.queries.model.kind is Kind.MDP
+        self._is_mdp = evaluator.queries.model.kind.has_choices
         self._avoids_goal = self._is_mdp and (query.optimum is Optimum.MIN) != path.negated
         if quantile.optimum is (Optimum.MAX if self.holds_finally else Optimum.MIN):
             side, other = ("larger", "min") if self.holds_finally else ("smaller", "max")
             message = f"where this threshold holds, it holds for every {side} bound too; ask for {other} instead"
             raise Error(message, quantile.position)
-        if self._window.cost is None and evaluator.queries.model.kind is Kind.CTMC:
+        if self._window.cost is None and evaluator.queries.model.kind.has_rates:
             raise UnsupportedError("a quantile of continuous time is not supported", quantile.position)
         reads = footprint_of(quantile, evaluator.queries.model.kind)
         self._space = evaluator.queries.model.explore(FALSE, reads.rewards, reads.edge_rewards)

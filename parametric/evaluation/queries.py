@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parametric.arrays import Ints, Mask
+from parametric.arrays import Ints, Mask, indices_of
 from parametric.language.core import INITIAL, Aggregate, NormalForms, Pick, Plain, nested_conditions
 from parametric.language.properties import Filter, Quantile, Query
 from parametric.language.syntax import FALSE, TRUE, Expression, Type
@@ -147,7 +147,7 @@ class PreparedQueries:
         """In each state the truth of a condition or the index of a function. Only those `wanted` need have one."""
         space = self.space(states.whole)
         values, numbers = packed(space.values), states.within(space)
-        result = np.zeros(len(states), np.bool_ if expression.type is Type.BOOL else np.int32)
+        result: NDArray[Any] = np.zeros(len(states), np.bool_ if expression.type is Type.BOOL else np.int32)
         result[wanted] = (values.satisfying if expression.type is Type.BOOL else values.evaluate)(
             expression, numbers[wanted]
         )
@@ -160,7 +160,7 @@ class PreparedQueries:
             states = self.states(whole=not is_initial)
             numbers, space = states.numbers, self.space(states.whole)
             if isinstance(node.states, Plain) and not is_initial:
-                numbers = np.flatnonzero(space.values.satisfying(node.states.expression))
+                numbers = indices_of(space.values.satisfying(node.states.expression))
             if node.pick is Pick.FIRST:
                 # As in PRISM, that is the state with the least values of the variables.
                 own = States.of(states.whole, numbers).within(space)

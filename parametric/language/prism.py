@@ -170,7 +170,7 @@ class PrismReader:
         for node in module.body:
             if node.kind == "command":
                 action, guard, *outcomes = node.parts
-                if action.kind == "markovian" and kind is not Kind.CTMC:
+                if action.kind == "markovian" and not kind.has_rates:
                     message = "a <> command has a rate, so it needs a ctmc; Markov automata are not supported"
                     raise UnsupportedError(message, self._text.position(node))
                 label = action.parts[0].text if action.parts else ""
@@ -186,10 +186,10 @@ class PrismReader:
         if node.kind == "update":
             return Branch(ONE, self._update(node, module, scope))
         weight, update = node.parts
-        what, position = "a rate" if kind is Kind.CTMC else "a probability", self._text.position(weight)
+        what, position = "a rate" if kind.has_rates else "a probability", self._text.position(weight)
         if weight.kind != "interval":
             return Branch(require_weight(scope.expression(weight), what, position), self._update(update, module, scope))
-        if kind is Kind.CTMC:
+        if kind.has_rates:
             raise UnsupportedError("intervals of rates are not supported; make the rate a parameter", position)
         low, high = (require_weight(scope.expression(end), what, position) for end in weight.parts)
         return Branch(low, self._update(update, module, scope), high)

@@ -26,7 +26,7 @@ from parametric.language.properties import (
 )
 from parametric.language.property_tokens import OPERATOR_WORD, parse_entry
 from parametric.language.scope import Scope
-from parametric.language.syntax import TRUE, Expression, Kind, Op, RewardStructure, Type
+from parametric.language.syntax import TRUE, Expression, Op, RewardStructure, Type
 
 _PATHS = ("unary_path", "binary_path")
 _FILTER_SYMBOLS = {"+": "sum", "&": "forall", "|": "exists", "values": "printall"}
@@ -125,7 +125,7 @@ class PropertyScope(Scope):
         path = self._path(node, depth)
         if isinstance(path, Until):
             return path
-        if self._signature.kind is Kind.CTMC:
+        if self._signature.kind.has_rates:
             raise UnsupportedError("X is not supported as a condition on a CTMC", self.text.position(node))
         return path.as_until()
 
@@ -172,7 +172,7 @@ class PropertyScope(Scope):
         return queries.require_nonempty(Window(low, high, relation == ">", relation == "<", cost), position)
 
     def _require_clock(self, clock: str, position: Position) -> None:
-        if clock == "steps" and self._signature.kind is Kind.CTMC:
+        if clock == "steps" and self._signature.kind.has_rates:
             raise UnsupportedError("step bounds on a CTMC are not supported", position)
 
     def _selection(self, operand: Expression, node: Node, depth: int) -> Expression:

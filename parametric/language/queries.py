@@ -48,7 +48,7 @@ class Signature:
         self, written: Sequence[Optimum], relation: Op | None, letter: str, position: Position
     ) -> tuple[Optimum | None, Optimum | None]:
         """The aims of scheduler and nature. A threshold without min or max speaks of the worst case."""
-        is_mdp = self.kind is Kind.MDP
+        is_mdp = self.kind.has_choices
         if not written and relation is not None:
             written = [Optimum.MIN if relation in (Op.GREATER, Op.AT_LEAST) else Optimum.MAX]
         if not written and (is_mdp or self.has_intervals):
@@ -78,7 +78,7 @@ class Signature:
 
     def extent(self, expression: Expression, position: Position, *, is_cost: bool = False) -> Fraction:
         """A number of steps, a time, or an amount of reward."""
-        counts_steps = self.kind is not Kind.CTMC and not is_cost
+        counts_steps = not self.kind.has_rates and not is_cost
         what = "a cost bound" if is_cost else "a step bound" if counts_steps else "a time bound"
         value = Fraction(constant_value(expression, Type.REAL, what, position))
         if value < 0:
@@ -135,7 +135,7 @@ def threshold(query: Query, relation: Op, bound: Expression, position: Position)
 def quantified(signature: Signature, exists: bool, path: Next | Until, position: Position) -> Threshold:
     """E and A, where a finite path is the witness or the counterexample, so that probabilities decide them."""
     is_finite = isinstance(path, Next) or (
-        signature.kind is not Kind.CTMC and any(w.high is not None and w.cost is None for w in path.windows)
+        not signature.kind.has_rates and any(w.high is not None and w.cost is None for w in path.windows)
     )
     if isinstance(path, Until) and not is_finite and path.negated == exists:
         raise UnsupportedError("CTL on infinite paths (E [G ...], A [F ...]) is not supported; use P>=1", position)

@@ -26,6 +26,11 @@ class Kind(StrEnum):
         """Whether time is continuous, and weights are rates."""
         return _TRAITS[self].has_rates
 
+    @property
+    def chain(self) -> "Kind":
+        """What is left when a policy has made the choices."""
+        return next(kind for kind, traits in _TRAITS.items() if traits == (False, self.has_rates))
+
 
 class _Traits(NamedTuple):
     has_choices: bool

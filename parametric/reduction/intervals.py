@@ -69,7 +69,7 @@ class PreparedIntervals:
             raise UnsupportedError("conditional queries on interval models are not supported", query.position)
         self._source, self._query, self._decide = source, query, decide
         self._maximizes = query.nature is Optimum.MAX
-        self._aligned = source.kind is Kind.DTMC or query.optimum is query.nature
+        self._aligned = not source.kind.has_choices or query.optimum is query.nature
         self._trap_free = False
         # Opening traps gives nature choices, which the scheduler's part of the reduction then takes.
         posed = replace(query, optimum=query.nature) if self._aligned else query

@@ -9,13 +9,14 @@ from parametric.arrays import Ints, mask_of
 from parametric.graph.ends import EndComponents, end_components, leaders
 from parametric.language.properties import LongRunProbability, LongRunReward
 from parametric.reduction.claims import Claims
-from parametric.reduction.plan import INNER, Plan, Posed, Request, indicator, step_rewards
+from parametric.reduction.plan import INNER, Plan, Posed, Request, indicator, plan, step_rewards
 from parametric.reduction.problem import Problem
 from parametric.reduction.signatures import Freedom
 from parametric.reduction.system import System, collapse, embed, keep_states, restrict
 
 
-def plan_long_run(request: Request, query: LongRunProbability | LongRunReward) -> Plan:
+@plan.register
+def plan_long_run(query: LongRunProbability | LongRunReward, request: Request) -> Plan:
     space, probability = request.explore(), isinstance(query, LongRunProbability)
     if isinstance(query, LongRunProbability):
         reward: Ints | int = np.repeat(indicator(request.holds(space, query.holds)), np.diff(space.rows.choice_start))

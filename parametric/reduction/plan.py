@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import singledispatch
 from typing import cast
 
 import numpy as np
@@ -13,12 +14,11 @@ from parametric.arrays import Ints, Mask, owners
 from parametric.errors import UnsupportedError
 from parametric.graph.graph import Graph
 from parametric.language.properties import Optimum, Query
-from parametric.language.syntax import FALSE, Expression, Kind, Literal, RewardStructure
+from parametric.language.syntax import FALSE, Expression, Literal, RewardStructure
 from parametric.language.traversal import has_operator
 from parametric.reduction.claims import Claims
 from parametric.reduction.lumping import lump, sweep
 from parametric.reduction.problem import Decide, Inner, Problem
-from parametric.reduction.shortcuts import take_shortcuts
 from parametric.reduction.signatures import Freedom
 from parametric.reduction.system import System, drop_edges, embed, restrict, trim
 from parametric.statespace.depth import Ceiling, step_depth, time_depth
@@ -59,7 +59,7 @@ class Request:
 
     @property
     def timed(self) -> bool:
-        return self.model.kind is Kind.CTMC
+        return self.model.kind.has_rates
 
     def refuse(self, what: str) -> UnsupportedError:
         return UnsupportedError(what, self.query.position)
@@ -115,8 +115,6 @@ class Request:
 
     def finish(self, prepared: System, system: System, *, probability: bool, inner: Problem | None = None) -> Posed:
         """The problem of a system that meets its invariants, and which came from `prepared`."""
-        if self.lump:
-            system = take_shortcuts(embed(system))
         if system.graph is not prepared.graph:
             system = embed(system)
             system = replace(system, final=np.where(system.graph.absorbing, system.final, np.int32(ZERO)))
@@ -143,6 +141,12 @@ class Request:
         entry = np.where((code < 0) & (code > INNER), code, system.entry)
         memoryless = system.lifts is not None and (problem.steps or 0) <= 1 and (horizon is None or inner is None)
         return Posed(problem, entry, (lambda policies: system.lift(policies[0])) if memoryless else None)
+
+
+@singledispatch
+def plan(query: Query, request: Request) -> Plan:
+    """Each kind of query has a planner in `reduction/queries`, which is marked `@plan.register`."""
+    raise request.refuse("this kind of query is not supported")
 
 
 def _spread(value: Ints | int, size: int) -> Ints:

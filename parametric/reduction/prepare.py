@@ -4,35 +4,28 @@ import threading
 from collections import deque
 from dataclasses import replace
 from functools import cache, cached_property
+from importlib import import_module
+from pkgutil import iter_modules
 
 import numpy as np
 
 from parametric.algebra.piecewise import Signs
+from parametric.language import queries
 from parametric.language.properties import (
-    CumulativeReward,
-    InstantReward,
-    LongRunProbability,
-    LongRunReward,
-    Next,
-    Probability,
     Query,
-    ReachReward,
-    Until,
 )
-from parametric.language.syntax import Kind
 from parametric.reduction.claims import Claims
-from parametric.reduction.conditional import plan_conditional_probability, plan_conditional_reward
-from parametric.reduction.costs import plan_cost_bounded
-from parametric.reduction.longrun import plan_long_run
-from parametric.reduction.plan import Plan, Request
+from parametric.reduction.plan import Plan, Request, plan
 from parametric.reduction.problem import UNDEFINED, Decide, Prepared, Reduction
 from parametric.reduction.qualitative import BeyondFrontierError, classify
-from parametric.reduction.rewards import plan_cumulative, plan_instant, plan_reach_reward
-from parametric.reduction.until import plan_next, plan_until
 from parametric.statespace.depth import Ceiling
 from parametric.statespace.model import Model
 
 _CACHED_REDUCTIONS = 64
+
+# Each module there registers its planners.
+for _planner in iter_modules(queries.__path__, f"{queries.__name__}."):
+    import_module(_planner.name)
 
 
 def prepare(
@@ -54,29 +47,7 @@ def prepare(
     If `limited`, a step bound ends the exploration, and so does a time bound, given a `ceiling` on the rates.
     """
     request = Request(model, query, decide, all_states, lump, policy, ceiling, limited)
-    return _Prepared(request, _plan(request))
-
-
-def _plan(request: Request) -> Plan:
-    match query := request.query:
-        case Probability(condition=Until() as condition):
-            return plan_conditional_probability(request, query, condition)
-        case Probability(path=Next() as step):
-            return plan_next(request, step)
-        case Probability(path=Until() as path):
-            costly = any(window.cost is not None for window in path.windows)
-            return plan_cost_bounded(request, path) if costly else plan_until(request, path)
-        case ReachReward(condition=Until() as condition):
-            return plan_conditional_reward(request, query, condition)
-        case ReachReward():
-            return plan_reach_reward(request, query)
-        case CumulativeReward():
-            return plan_cumulative(request, query)
-        case InstantReward():
-            return plan_instant(request, query)
-        case LongRunProbability() | LongRunReward():
-            return plan_long_run(request, query)
-    raise request.refuse("this kind of query is not supported")
+    return _Prepared(request, plan(request.query, request))
 
 
 class _Prepared:
@@ -100,7 +71,7 @@ class _Prepared:
     @cached_property
     def _unlimited(self) -> Prepared:
         request = replace(self._request, limited=False)
-        return _Prepared(request, _plan(request))
+        return _Prepared(request, plan(request.query, request))
 
     def _reduction(self, signs: Signs, qualitative: bool) -> Reduction:
         signs = cache(signs)
@@ -108,7 +79,7 @@ class _Prepared:
             for kind, consulted, reduction in self._known:
                 if kind == qualitative and all(signs(function) == sign for function, sign in consulted.items()):
                     return reduction
-            claims = Claims(self.space.functions, signs, self.space.kind is Kind.CTMC)
+            claims = Claims(self.space.functions, signs, self.space.kind.has_rates)
             posed = classify(self._pose(claims), claims) if qualitative else self._pose(claims)
             claims.close()
             state_map = np.full(self.space.rows.num_states, UNDEFINED, np.int32)

@@ -47,7 +47,7 @@ def bisimulation(model: Model, property: str | ast.Property | None = None, kind:
     if kind not in _KINDS:
         raise Error(f"the kind of bisimulation is 'strong' or 'weak', not {kind!r:.40}{suggestion(str(kind), _KINDS)}")
     weak = kind == "weak"
-    if weak and model.kind is Kind.MDP:
+    if weak and model.kind.has_choices:
         raise UnsupportedError("weak bisimulation is for DTMCs and CTMCs; an MDP has the strong kind")
     reads = Footprint(model.reward_structures)
     if property is None:
@@ -63,7 +63,7 @@ def bisimulation(model: Model, property: str | ast.Property | None = None, kind:
     block, rewarded = _partition(space, atoms, edge_class, weak)
     graph = Graph(space.rows)
     inert = (block[space.rows.target] == block[graph.edge_state]) & (edge_class == 0) & weak
-    if space.kind is not Kind.CTMC:
+    if not space.kind.has_rates:
         inert &= ~rewarded[graph.edge_state]
     return Quotient(Model.from_space(_quotient(space, graph, block, edge_class, inert), model), block)
 
@@ -112,7 +112,7 @@ def _partition(space: StateSpace, atoms: list[Expression], edge_class: Ints, wea
         Graph(split_edges(space.rows, paid)),
         np.append(reward, edge_class[paid]),
         np.append(label, label.max() + edge_class[paid]),
-        space.kind is Kind.CTMC,
+        space.kind.has_rates,
         np.arange(size, dtype=np.int32),
     )
     system = lump(sweep(system, Freedom.ABSORB if weak else Freedom.NONE), thorough=True)
@@ -143,7 +143,7 @@ def _quotient(space: StateSpace, graph: Graph, block: Ints, edge_class: Ints, in
     edge_start = starts_of(np.bincount(owner))
     weight = np.where(weight == ZERO, rows.weight[edge], weight)
     constraints = space.constraints
-    if space.kind is Kind.DTMC and inert.any():
+    if not (space.kind.has_choices or space.kind.has_rates) and inert.any():
         rescaled = (graph.choices_with(inert) & leaves)[choice][owner]
         leaving = functions.segment_sums(edge_start, weight * rescaled)[owner[rescaled]]
         weight[rescaled] = functions.combine(operator.truediv, weight[rescaled], leaving)

@@ -7,8 +7,9 @@ import numpy as np
 from parametric.algebra.table import ZERO
 from parametric.language.properties import CumulativeReward, InstantReward, ReachReward
 from parametric.reduction.claims import Claims
+from parametric.reduction.conditional import plan_conditional_reward
 from parametric.reduction.infinite import keep_arriving, resolve_cycles, settle_missing
-from parametric.reduction.plan import Plan, Posed, Request, step_rewards
+from parametric.reduction.plan import Plan, Posed, Request, plan, step_rewards
 from parametric.reduction.problem import INFINITE
 from parametric.reduction.signatures import Freedom
 from parametric.reduction.system import System
@@ -16,7 +17,10 @@ from parametric.reduction.windows import horizon_of
 from parametric.statespace.sparse import StateSpace
 
 
-def plan_reach_reward(request: Request, query: ReachReward) -> Plan:
+@plan.register
+def plan_reach_reward(query: ReachReward, request: Request) -> Plan:
+    if query.condition is not None:
+        return plan_conditional_reward(request, query, query.condition)
     space = request.explore(query.goal)
     goal = request.holds(space, query.goal)
     final = np.where(goal, np.int32(ZERO), np.int32(INFINITE))
@@ -33,7 +37,8 @@ def plan_reach_reward(request: Request, query: ReachReward) -> Plan:
     return Plan(space, pose)
 
 
-def plan_cumulative(request: Request, query: CumulativeReward) -> Plan:
+@plan.register
+def plan_cumulative(query: CumulativeReward, request: Request) -> Plan:
     horizon = None if query.horizon is None else horizon_of(request, query.horizon)
     space = request.explore(horizon=horizon)
     system = request.system(space, ZERO, step_rewards(space, query.rewards))
@@ -48,7 +53,8 @@ def plan_cumulative(request: Request, query: CumulativeReward) -> Plan:
     return Plan(space, pose)
 
 
-def plan_instant(request: Request, query: InstantReward) -> Plan:
+@plan.register
+def plan_instant(query: InstantReward, request: Request) -> Plan:
     horizon = horizon_of(request, query.instant)
     space = request.explore(horizon=horizon)
     return _plan_finite(request, space, request.system(space, space.rewards[query.rewards].state), horizon)

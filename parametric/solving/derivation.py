@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import starmap
 from typing import Any, TypeVar, cast
 
@@ -66,7 +66,7 @@ class Derivation:
         self._table, self._root = queries.model.functions, queries.normal[queries.expression]
         self._initial = Cells.of(queries.states(whole=False), np.ones(1, np.bool_))
         self._lock = threading.RLock()
-        self._remembered: dict[Hashable, Any] = {}
+        self._remembered: dict[object, Any] = {}
         self._policies: dict[Reduction, list[Ints]] = {}
         self.recorded: list[Callable[[_Pass], Iterable[Condition]]] = []
         self.reductions: list[Reduction] = []
@@ -128,7 +128,7 @@ class Derivation:
             return solve_exactly(problem, self.point).policy
         return [first_choices(problem), *(self._any_optimal(problem.inner.problem) if problem.inner else [])]
 
-    def once(self, key: Hashable, find: Callable[[], Found]) -> Found:
+    def once(self, key: object, find: Callable[[], Found]) -> Found:
         if key not in self._remembered:
             self._remembered[key] = find()
         found: Found = self._remembered[key]
@@ -155,7 +155,7 @@ class Derivation:
             require_rational(self.reductions[-1].problem)
             return self.reductions[-1]
 
-        return self.once(prepared, reduce)
+        return self.once(("reduction", prepared), reduce)
 
     def optimal_chain(self, reduction: Reduction, wanted: Ints) -> tuple[Problem, Ints]:
         if reduction.problem.is_chain:

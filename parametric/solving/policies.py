@@ -10,7 +10,6 @@ from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ONE
 from parametric.arrays import Ints, owners
 from parametric.checking.policy import Policy
-from parametric.language.syntax import Kind
 from parametric.settings import limits
 from parametric.statespace.model import Model
 from parametric.statespace.sparse import Constraint, Rewards, Rows, StateSpace
@@ -53,7 +52,7 @@ def with_open_policy(model: Model) -> Model:
     states = np.arange(rows.num_states + 1, dtype=np.int32)
     chain = replace(
         space,
-        kind=Kind.DTMC,
+        kind=space.kind.chain,
         rows=Rows(states, rows.edge_start[rows.choice_start], rows.target, weight),
         rewards={structure: mixed(rewards) for structure, rewards in space.rewards.items()},
         constraints=(*space.constraints, *(Constraint(index, ">=", None) for index in share[share != ONE].tolist())),

@@ -20,6 +20,7 @@ from parametric.errors import Error
 from parametric.files import FilePath, reading_document, write_document
 from parametric.floating import gradual_underflow
 from parametric.language.properties import Property
+from parametric.showing import show
 from parametric.solving.atlas import Atlas
 from parametric.solving.conditions import Condition, essential
 from parametric.solving.domain import BatchSigns, Slice
@@ -225,14 +226,10 @@ class Solution:
 
     def plot(self, region: Any = None, **options: Any) -> Any:
         """A curve, or with two parameters a contour map or kind="surface". Options: ax, fix, log, log_value."""
-        from parametric.display.solutions import plot_solution
-
-        return plot_solution(self, region, **options)
+        return show("parametric.display.solutions.plot_solution", self, region, **options)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from parametric.display.formulas import solution_bundle
-
-        return solution_bundle(self)
+        return show("parametric.display.formulas.solution_bundle", self)
 
     def __str__(self) -> str:
         if self.is_piecewise:

@@ -6,7 +6,6 @@ from parametric.calls import public
 from parametric.checking.policy import Policy
 from parametric.errors import Error
 from parametric.language.properties import Property
-from parametric.language.syntax import Kind
 from parametric.solving.atlas import Atlas
 from parametric.solving.policies import with_open_policy
 from parametric.solving.solution import Solution
@@ -38,7 +37,7 @@ def solve(
 
 
 def _chain(model: Model, policy: object) -> Model:
-    if model.kind is not Kind.MDP:
+    if not model.kind.has_choices:
         raise Error(f"a policy needs an MDP, and this model is a {model.kind.upper()}")
     if isinstance(policy, Policy):
         if policy.model is not model and policy.model.to_document() != model.to_document():

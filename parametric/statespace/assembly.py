@@ -11,7 +11,7 @@ import numpy as np
 from parametric.algebra.table import ONE, ZERO
 from parametric.arrays import Ints, Longs, Mask, indices_of, mask_of, owners, starts_of
 from parametric.errors import Error, Position, Source, UnsupportedError
-from parametric.language.syntax import Kind, RewardStructure
+from parametric.language.syntax import RewardStructure
 from parametric.settings import limits
 from parametric.statespace.explicit import ExplicitStates
 from parametric.statespace.layout import Layout
@@ -80,8 +80,8 @@ def assemble(
     labels = {name: partial(mask_of, states, count) for name, states in listed.items()}
     values = PackedValues(functions, layout, layout.pack(draft.variables, count), labels, count)
     rewards = {RewardStructure(name): _rewards(draft, given, looping) for name, given in draft.rewards.items()}
-    action = draft.action if kind is Kind.MDP else np.zeros(count, np.int32)
-    action_names = tuple(draft.action_names) if kind is Kind.MDP else ("",)
+    action = draft.action if kind.has_choices else np.zeros(count, np.int32)
+    action_names = tuple(draft.action_names) if kind.has_choices else ("",)
     space = StateSpace(
         kind, functions, rows, draft.initial, values, rewards, draft.weights.constraints,
         action, action_names, draft.upper, rescaled=draft.rescaled,
@@ -159,7 +159,7 @@ def _rewards(draft: Draft, given: Rewards, looping: Ints) -> Rewards:
     edge = np.repeat(choice, np.diff(rows.edge_start))
     if given.edge is not None:
         edge = functions.combine(operator.add, edge, given.edge)
-    if draft.weights.kind is Kind.CTMC:
+    if draft.weights.kind.has_rates:
         choice = functions.segment_sums(rows.edge_start, functions.combine(operator.mul, edge, rows.weight))
     elif given.edge is not None and draft.upper is not None:
         choice = edge[rows.edge_start[:-1]]

@@ -73,7 +73,7 @@ class Builder:
         def locate() -> Position:
             return place(f"transition from {source!r:.60} to {target!r:.60}")
 
-        if self._kind is not Kind.MDP and action != "":
+        if not self._kind.has_choices and action != "":
             raise Error(f"a {self._kind.upper()} has no actions; use Builder('mdp')", locate())
         if rewards is not None and not isinstance(rewards, Mapping):
             raise Error("rewards must map names to values, as in {'cost': 2}", locate())

@@ -12,7 +12,7 @@ from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
 from parametric.arrays import Ints, mask_of, ranks
 from parametric.errors import Error, Position, Source
-from parametric.language.syntax import Kind, Program, RewardStructure
+from parametric.language.syntax import Program, RewardStructure
 from parametric.statespace.layout import Layout
 from parametric.statespace.sparse import Constraint, Rewards, Rows, StateSpace
 from parametric.statespace.values import PackedValues, packed
@@ -72,7 +72,7 @@ def space_from_data(data: dict[str, Any], program: Program, structures: Sequence
     choice_start, edge_start = _starts(data["rows"][0]), _starts(data["rows"][1])
     states, choices, edges = len(choice_start) - 1, int(choice_start[-1]), int(edge_start[-1])
     initial = _indices(data["initial"], states)
-    _require(len(edge_start) == choices + 1 and len(initial) > 0 and (program.kind is Kind.MDP or choices == states))
+    _require(len(edge_start) == choices + 1 and len(initial) > 0 and (program.kind.has_choices or choices == states))
     rows = Rows(choice_start, edge_start, _indices(data["rows"][2], states, edges), functions(data["rows"][3], edges))
     rewards = {
         structure: Rewards(

@@ -17,7 +17,7 @@ from parametric.language.constants import Choices, Constants, Parameters
 from parametric.language.definition import PropertiesFile
 from parametric.language.operators import literal
 from parametric.language.reading import parse_arithmetic
-from parametric.language.syntax import Expression, Kind, Parameter, Type
+from parametric.language.syntax import Expression, Parameter, Type
 from parametric.statespace.assembly import Draft, assemble, number_variable
 from parametric.statespace.drn_header import NO_ACTION, Header, read_header, read_valuations
 from parametric.statespace.model import Model
@@ -155,7 +155,7 @@ class _Reader:
 
     def _draft(self, rows: Rows, state_kinds: Ints, action_kinds: Ints, lines: Ints, valuations: list[str]) -> Draft:
         header = self._header
-        if header.kind is not Kind.MDP and rows.num_choices > rows.num_states:
+        if not header.kind.has_choices and rows.num_choices > rows.num_states:
             second = rows.choice_start[np.argmax(np.diff(rows.choice_start) > 1)] + 1
             raise Error(
                 f"a state of a {header.kind.upper()} has one action", Position(self._source, int(lines[second]))
@@ -210,8 +210,8 @@ class _Reader:
     def _read_state(self, text: str) -> int:
         """The exit rate repeats what the transitions say, so it is not used."""
         match = _STATE.fullmatch(text.strip())
-        if match is None or (match["rate"] and self._header.kind is not Kind.CTMC):
-            rate = "!exit rate, " * (self._header.kind is Kind.CTMC)
+        if match is None or (match["rate"] and not self._header.kind.has_rates):
+            rate = "!exit rate, " * (self._header.kind.has_rates)
             raise Error(f"expected {rate}[rewards] and labels after the state's number", self._position)
         labels = dict.fromkeys(quoted or bare for quoted, bare in _LABEL.findall(match["labels"]))
         self._states.append((self._read_rewards(match["rewards"]), list(labels)))

@@ -4,7 +4,6 @@ import gzip
 import operator
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from flint import fmpq_mpoly, fmpz
@@ -14,40 +13,36 @@ from parametric.algebra.table import ONE, ZERO, FunctionTable
 from parametric.arrays import Ints, owners
 from parametric.errors import Error, UnsupportedError
 from parametric.files import FilePath, is_packed, replacing
-from parametric.language.syntax import Kind, Label, Type
+from parametric.language.definition import Definition
+from parametric.language.syntax import Label, Type
 from parametric.statespace.drn_header import EMPTY_LABEL, NO_ACTION, REWARD_ORDER
 from parametric.statespace.sparse import Rows, StateSpace
 from parametric.statespace.values import packed
 
-if TYPE_CHECKING:
-    from parametric.statespace.model import Model
-
 _BLOCK = 2**15  # States whose text is held at once.
 
 
-def write_drn(model: "Model", path: FilePath) -> None:
+def write_drn(space: StateSpace, definition: Definition, path: FilePath) -> None:
     opener = gzip.open if is_packed(path) else open
     with replacing(path) as scratch, opener(scratch, "wt", encoding="utf-8", newline="") as file:
-        file.writelines(_Writer(model).pieces())
+        file.writelines(_Writer(space, definition).pieces())
 
 
 class _Writer:
-    def __init__(self, model: "Model") -> None:
-        self._space = space = model.explore(rewards=model.reward_structures)
+    def __init__(self, space: StateSpace, definition: Definition) -> None:
+        self._space = space
         if space.functions.is_rounded:
             raise UnsupportedError("DRN cannot hold the irrational numbers of this model")
-        self._has_reward_order = model.definition.program.has_reward_order
+        self._has_reward_order = definition.program.has_reward_order
         self._rows, self._upper = _merged(space)
         functions = space.functions
-        conditions = {name: Label(Type.BOOL, name) for name in ("init", "deadlock")} | dict(
-            model.definition.program.labels
-        )
+        conditions = {name: Label(Type.BOOL, name) for name in ("init", "deadlock")} | dict(definition.program.labels)
         self._labels = {_label(name): space.values.satisfying(condition) for name, condition in conditions.items()}
         self._action_names = [_word(name, "action") or NO_ACTION for name in space.action_names]
         self._state_rewards = [rewards.state for rewards in space.rewards.values()]
         self._action_rewards = [rewards.choice for rewards in space.rewards.values()]
         self._exit_rates = []
-        if space.kind is Kind.CTMC:
+        if space.kind.has_rates:
             # The format holds the reward of one transition, not its rate.
             rates = functions.segment_sums(self._rows.edge_start, self._rows.weight)
             divisors = np.where(rates == ZERO, np.int32(ONE), rates)

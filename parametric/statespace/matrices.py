@@ -14,7 +14,6 @@ from parametric.arrays import Ints, indices_of, owners, starts_of
 from parametric.calls import public
 from parametric.errors import Error, Position
 from parametric.language.constants import Parameters
-from parametric.language.syntax import Kind
 from parametric.statespace.assembly import Draft, assemble, number_variable
 from parametric.statespace.builder import label_name, place, read_kind, require_text
 from parametric.statespace.entries import Entries
@@ -40,7 +39,7 @@ def from_matrix(
     `normalize` divides every row by its sum.
     """
     chain = read_kind(kind)
-    if chain is Kind.MDP:
+    if chain.has_choices:
         raise Error("a matrix describes a DTMC or a CTMC; use Builder('mdp') for an MDP")
     if not all(given is None or isinstance(given, Mapping) for given in (labels, rewards)):
         raise Error("labels and rewards must be mappings from names, as in labels={'goal': [2, 3]}")
@@ -51,7 +50,7 @@ def from_matrix(
     weights, indices = entries.finish(chain, normalize)
     edge_start = starts_of(np.bincount(source, minlength=count))
     rows = Rows(np.arange(count + 1, dtype=np.int32), edge_start, target, indices[weight])
-    if chain is Kind.CTMC:
+    if chain.has_rates:
         _clear_generator_diagonal(rows, weights.functions, fmpq(1, 10**6 if values.dtype == np.float32 else 10**9))
     starts, zeros = indices_of(read_mask(initial, count, "initial")), np.zeros(count, np.int32)
     if not len(starts):

@@ -15,9 +15,11 @@ from parametric.files import FilePath
 from parametric.language.properties import Property
 from parametric.language.reading import Definition
 from parametric.language.syntax import FALSE, Expression, Kind, RewardStructure
+from parametric.showing import show
 from parametric.statespace.depth import Depth
 from parametric.statespace.derived import restrict
 from parametric.statespace.documents import space_from_data, space_to_data
+from parametric.statespace.drn_writer import write_drn
 from parametric.statespace.explicit import ExplicitStates
 from parametric.statespace.masks import read_mask
 from parametric.statespace.programs import ProgramStates
@@ -151,8 +153,8 @@ class Model:
         whole = self.explore(stop, depth=depth)
         kept_states = _as_mask(states, whole.rows.num_states, "states")
         space, selection = restrict(whole, kept_states, _as_mask(choices, whole.rows.num_choices, "choices"))
-        if choices is not None and self.kind is Kind.MDP and space.rows.num_choices == space.rows.num_states:
-            space = replace(space, kind=Kind.DTMC)
+        if choices is not None and self.kind.has_choices and space.rows.num_choices == space.rows.num_states:
+            space = replace(space, kind=self.kind.chain)
 
         def find_rewards(structure: RewardStructure, by_edge: bool) -> tuple[Rewards, Sequence[Constraint]]:
             rewarded = self.explore(stop, [structure], [structure] if by_edge else [], depth=depth)
@@ -175,28 +177,19 @@ class Model:
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw a small model as a graph; `highlight=` is a condition on states."""
-        from parametric.display.models import plot_model
-
-        return plot_model(self, ax, **options)
+        return show("parametric.display.models.plot_model", self, ax, **options)
 
     def to_dot(self) -> str:
         """The graph of all states in Graphviz's DOT language."""
-        from parametric.display.dot import to_dot
-        from parametric.display.models import diagram_of
-
-        return to_dot(*diagram_of(self, self.explore()))
+        return show("parametric.display.models.model_dot", self)
 
     def _repr_html_(self) -> str:
-        from parametric.display.models import model_html
-
-        return model_html(self)
+        return show("parametric.display.models.model_html", self)
 
     @public
     def to_drn(self, path: FilePath) -> None:
         """Write all states, labels and rewards in Storm's explicit format."""
-        from parametric.statespace.drn_writer import write_drn
-
-        write_drn(self, path)
+        write_drn(self.explore(rewards=self.reward_structures), self.definition, path)
 
     def to_document(self) -> dict[str, Any]:
         """Plain data, fit for JSON, from which `from_document` makes the model again."""

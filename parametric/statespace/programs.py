@@ -134,10 +134,10 @@ class ProgramStates:
 def choices_of(kind: Kind, functions: FunctionTable, moves: Moves) -> tuple[Rows, Ints | None]:
     """The rows and upper ends, once the moves of each state of a chain are merged into one choice."""
     rows, upper = moves.rows, moves.upper
-    if kind is Kind.MDP or rows.num_choices == rows.num_states:
+    if kind.has_choices or rows.num_choices == rows.num_states:
         return rows, upper
     edge_start, weight = rows.edge_start[rows.choice_start], rows.weight
-    share = shares(functions, rows.choice_start) if kind is Kind.DTMC else None
+    share = shares(functions, rows.choice_start) if not (kind.has_choices or kind.has_rates) else None
     if share is not None:
         share = np.repeat(share, np.diff(edge_start))
         weight = functions.combine(operator.mul, weight, share)
@@ -146,7 +146,7 @@ def choices_of(kind: Kind, functions: FunctionTable, moves: Moves) -> tuple[Rows
 
 
 def _actions(program: Program, moves: Moves) -> tuple[Ints, tuple[str, ...]]:
-    if program.kind is not Kind.MDP:
+    if not program.kind.has_choices:
         return np.zeros(moves.rows.num_states, np.int32), ("",)
     numbers = {"": 0}
     actions = [numbers.setdefault(entry.action, len(numbers)) for entry in program.synchronisations]

@@ -54,14 +54,14 @@ def rewards_of(
     if edge is not None and whole is not None:
         whole = functions.combine(signed_add, whole, edge)
     if source is None:
-        return Rewards(state, move if program.kind is Kind.MDP else np.zeros(rows.num_states, np.int32), whole)
+        return Rewards(state, move if program.kind.has_choices else np.zeros(rows.num_states, np.int32), whole)
     return Rewards(state, _expected(program.kind, functions, moves, move, edge), whole)
 
 
 def _expected(kind: Kind, functions: FunctionTable, moves: Moves, move: Ints, edge: Ints | None) -> Ints:
     """The expected transition reward of each choice, or its rate in a CTMC."""
     rows = moves.rows
-    if kind is Kind.CTMC:
+    if kind.has_rates:
         on_edges = np.repeat(move, np.diff(rows.edge_start))
         on_edges = on_edges if edge is None else functions.combine(signed_add, on_edges, edge)
         flows = functions.combine(operator.mul, on_edges, rows.weight)
@@ -71,7 +71,7 @@ def _expected(kind: Kind, functions: FunctionTable, moves: Moves, move: Ints, ed
             rows.edge_start, functions.combine(operator.mul, edge, rows.weight), signed_add
         )
         move = functions.combine(signed_add, move, expected)
-    share = shares(functions, rows.choice_start) if kind is Kind.DTMC else None
+    share = shares(functions, rows.choice_start) if not (kind.has_choices or kind.has_rates) else None
     if share is None:
         return move
     return functions.combine(operator.mul, functions.segment_sums(rows.choice_start, move, signed_add), share)

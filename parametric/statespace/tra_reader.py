@@ -57,7 +57,7 @@ class _Reader:
         self._declared = self._declared_kind()
         self._sizes = _sizes(table)
         self._count, self._is_mdp = self._sizes[0], len(self._sizes) > 1
-        if not self._count or (self._declared and self._is_mdp != (self._declared is Kind.MDP)):
+        if not self._count or (self._declared and self._is_mdp != (self._declared.has_choices)):
             raise Error("these numbers do not fit the type of model", table.first_position)
         limits.require("states", self._count, "the number of states", table.first_position)
         source, local, target, self._weight_words = self._edges(table)

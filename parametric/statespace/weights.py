@@ -41,7 +41,7 @@ class Weights:
         """
         self._exact, self._signs = exact, signs
         self.kind = kind
-        if normalize and kind is Kind.CTMC:
+        if normalize and kind.has_rates:
             raise Error("normalize=True divides probabilities by their sum, but a CTMC has rates")
         self._normalize = normalize
         self.rescaled: set[tuple[int, ...]] = set()  # The identity of a command, and a row of it.
@@ -124,7 +124,7 @@ class Weights:
             return self._by_pieces(
                 [TRUE, *nodes], values, command.position, lambda at: [ZERO, *at.row(command, values)]
             )[1:]
-        if self.kind is not Kind.CTMC and any(map(self.functions.errors.__contains__, row)):
+        if not self.kind.has_rates and any(map(self.functions.errors.__contains__, row)):
             self._absorb_rounding(row)
         checked = self.checked_row(row, lambda: nodes, values, command.position)
         if checked is not row:
@@ -156,7 +156,7 @@ class Weights:
             return row
         for weight in row:
             self._require_not_negative(weight, position)
-        if self.kind is not Kind.CTMC and (total := self._sum(row)) != ONE:
+        if not self.kind.has_rates and (total := self._sum(row)) != ONE:
             if divided := self._divided(row, total, written(), values, position):
                 return divided
             self._require_sum_of_one(row, total, position)
@@ -193,7 +193,7 @@ class Weights:
         if value is None:
             self._constrain(weight, ">=", position)
         elif value < 0:
-            raise Error(f"the {'rate' if self.kind is Kind.CTMC else 'probability'} {value} is negative", position)
+            raise Error(f"the {'rate' if self.kind.has_rates else 'probability'} {value} is negative", position)
 
     def _require_sum_of_one(self, row: Sequence[int], total: int, position: Position | None) -> None:
         if (number := self.functions.value(total)) is not None and None not in map(self.functions.value, row):
@@ -267,7 +267,7 @@ class IntervalWeights(Weights):
         position: Position,
     ) -> tuple[list[int], list[int]]:
         """Refuse intervals that hold no distribution, unless the nearer ends may be divided by their sum."""
-        if self.kind is Kind.CTMC:
+        if self.kind.has_rates:
             raise UnsupportedError("intervals of rates are not supported", position)
         if lows == highs:
             return (row := self.checked_row(lows, lambda: written[0], values, position)), row

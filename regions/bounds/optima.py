@@ -12,14 +12,13 @@ import numpy as np
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO, FunctionTable
 from parametric.arrays import Ints
-from parametric.elimination.chain import Chain, first_choices, induced_chain
+from parametric.elimination.chain import Chain, StateList, first_choices, induced_chain
 from parametric.elimination.eliminate import REWARD, Arithmetic, System
 from parametric.elimination.exact import Lookahead, gains_and_biases, steer, without_edges
 from parametric.elimination.functions import Functions
 from parametric.elimination.unroll import Unrolled, unroll
 from parametric.elimination.values import chain_values, closed_components, long_run_ratios, require_rational
 from parametric.errors import LimitError, UnsupportedError
-from parametric.evaluation.queries import States
 from parametric.graph.components import strong_components
 from parametric.reduction.problem import Problem
 from regions.bounds.bernstein import coefficient_count, degrees_of
@@ -48,7 +47,7 @@ class Allowance(Functions):
         if self.allowance < 0:
             raise OutOfReach
 
-    def solve(self, chain: Chain, wanted: States, given: Mapping[int, RationalFunction]) -> System[RationalFunction]:
+    def solve(self, chain: Chain, wanted: StateList, given: Mapping[int, RationalFunction]) -> System[RationalFunction]:
         """Plain elimination, the one method that accounts for each step."""
         return Arithmetic.solve(self, chain, wanted, given)
 

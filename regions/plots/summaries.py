@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from parametric.algebra.numbers import to_float
 from parametric.display import html
 from parametric.display.text import number_text, point_text, share_text
+from parametric.showing import show
 from regions.analysis import Verdict
 from regions.boxes import Box
 
@@ -49,7 +50,9 @@ def partition_html(partition: "Partition") -> str:
     picture = html.note("plot() draws pairwise views, and plot(fix={...}) a slice.") if varying else ""
     if 0 < varying <= _MOST_PARAMETERS_DRAWN:
         draw = partial(plot_partition, partition, title="", curve=False)
-        picture = html.picture(draw, "the coverage map", map_size(View(partition.region)))
+        picture = show(
+            "parametric.display.pictures.picture", draw, "the coverage map", map_size(View(partition.region))
+        )
     numbers = html.joined([html.facts(summary), html.table(["verdict", "share", "boxes"], rows)])
     return html.card(html.code(partition.property_text), html.beside(picture, numbers))
 
@@ -79,7 +82,9 @@ def pieces_html(pieces: "Pieces") -> str:
     parts, picture = pieces.parts, ""
     if 0 < sum(low < high for low, high in pieces.region.sides) <= 2:
         size = policies_size(View(pieces.region))
-        picture = html.picture(partial(plot_pieces, pieces, title=""), "the policy map", size)
+        picture = show(
+            "parametric.display.pictures.picture", partial(plot_pieces, pieces, title=""), "the policy map", size
+        )
     summary = {
         "region": _region(pieces.region),
         "coverage": share_text(pieces.coverage),

@@ -8,6 +8,7 @@ from parametric.algebra.numbers import to_float
 from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.progress import Progress
+from parametric.showing import show
 from parametric.statespace.model import Model
 from parametric.statespace.sides import Region
 from parametric.text import list_names
@@ -53,9 +54,7 @@ class Optimum:
         return f"<Optimum of {self.property_text:.120}: {self}>"
 
     def _repr_html_(self) -> str:
-        from regions.plots.summaries import optimum_html
-
-        return optimum_html(self)
+        return show("regions.plots.summaries.optimum_html", self)
 
 
 def describe_point(point: Point) -> str:

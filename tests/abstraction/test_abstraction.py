@@ -70,7 +70,7 @@ def test_a_curve_of_bounds_encloses_the_exact_curve():
         (lambda model: parametric.abstract(model, by=["s"]), "parameter p"),
         (lambda model: parametric.abstract(model, by=["z"], at={"p": 0.5}), "z"),
         (lambda model: parametric.abstract(model, by=["p"], at={"p": 0.5}), "variables alone"),
-        (lambda model: parametric.abstract(model, by=[], at={"p": 0.5}).check("1 - P=? [F s=1]"), "arithmetic"),
+        (lambda model: parametric.abstract(model, by=[], at={"p": 0.5}).check("filter(max, P=? [F s=1])"), "filters"),
     ],
 )
 def test_bad_input_is_named(call, message):

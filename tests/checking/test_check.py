@@ -7,7 +7,7 @@ import pytest
 
 import parametric
 from parametric import check, parse
-from parametric.language import queries
+from parametric.evaluation import at_points
 from tests.checking.models import DECAY, RACE, SWITCH, WALK
 
 POINT = {"p": 0.1, "q": 0.2}
@@ -34,8 +34,8 @@ def test_a_threshold_closer_than_floats_can_tell():
 
 
 def test_zero_and_one_take_no_arithmetic(monkeypatch):
-    monkeypatch.setattr(queries, "shared_bounds", None)
-    monkeypatch.setattr(queries, "shared_exact", None)
+    monkeypatch.setattr(at_points, "shared_bounds", None)
+    monkeypatch.setattr(at_points, "shared_exact", None)
     model, tiny = parse(RACE), {"p": "1e-400", "q": 0.5}
     assert check(model, 'P>0 [F "won"] & P<1 [F s=2] & P>=1 [F s>0]', at=tiny).value is True
     assert check(model, 'P<=0 [F "won"]', at={"p": 0, "q": 0.5}).value is True

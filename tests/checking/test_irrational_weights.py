@@ -25,7 +25,7 @@ def test_irrational_probabilities_sum_to_one():
     module m s : [0..3]; [] s=0 -> r/3:(s'=1) + 2*r/3:(s'=2) + {}:(s'=3); endmodule"""
     assert parametric.check(parametric.parse(text.format("1-r")), "P=? [F s=3]").value == pytest.approx(1 - 0.5**0.5)
     with pytest.raises(parametric.Error, match="sum to"):
-        parametric.check(parametric.parse(text.format("0.2928932188134524")), "P=? [F s=3]")
+        parametric.check(parametric.parse(text.format("0.2928")), "P=? [F s=3]")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import parametric
-from parametric.counterexample import counterexample, minimal
+from parametric.counterexample import assemble, counterexample, minimal
 from parametric.counterexample.claim import PropertyHolds
 from tests.support.oracle import Move, Oracle
 from tests.support.paths import DATA
@@ -110,7 +110,7 @@ def test_a_minimal_subsystem_has_the_fewest_states(cases):
 def test_the_program_finds_the_minimum_without_a_good_start(cases, monkeypatch):
     """Otherwise a program that wrongly has no solution would pass wherever the first guess is the best."""
     best = [case.explain("minimal").num_states for case in cases]
-    monkeypatch.setattr(minimal, "find_subsystem", lambda violation, _: np.ones(len(violation.goal), bool))
+    monkeypatch.setattr(assemble, "find_subsystem", lambda violation, _: np.ones(len(violation.goal), bool))
     monkeypatch.setattr(minimal, "_shortest_path", lambda violation, first: np.arange(len(violation.goal)) == first)
     monkeypatch.setattr(minimal, "narrow_optimum", lambda *_: None)
     assert [case.explain("minimal").least for case in cases] == best

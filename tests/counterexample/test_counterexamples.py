@@ -9,8 +9,9 @@ import pytest
 import parametric
 import regions
 from parametric.cli import main
-from parametric.counterexample import KINDS, counterexample, minimal
+from parametric.counterexample import assemble, counterexample
 from parametric.counterexample.claim import PropertyHolds, read_claims
+from parametric.counterexample.options import KINDS
 from parametric.counterexample.violation import FaultyCertificate, Traces, Violation
 from parametric.display.diagram import Node
 from parametric.display.dot import to_dot
@@ -104,7 +105,7 @@ def test_a_barely_feasible_program_keeps_its_optimum(monkeypatch):
       [x] s=2 -> 1/3:(s'=3) + 1/3:(s'=2) + 1/3:(s'=5);      [y] s=2 -> 0.16:(s'=3) + 0.48:(s'=2) + 0.36:(s'=5);
       [z] s=2 -> 5/7:(s'=1) + 2/7:(s'=2);                   [x] s=3 -> 0.25:(s'=4) + 0.25:(s'=2) + 0.5:(s'=0);
     endmodule"""
-    monkeypatch.setattr(minimal, "find_subsystem", lambda violation, _: np.ones(len(violation.goal), bool))
+    monkeypatch.setattr(assemble, "find_subsystem", lambda violation, _: np.ones(len(violation.goal), bool))
     found = counterexample(parametric.parse(text), "P<1 [F s=5]", kind="minimal")
     assert (found.size, found.least) == (3, 3)
 

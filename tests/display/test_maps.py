@@ -185,7 +185,7 @@ def test_sliders_redraw_and_leave_the_partition_alone(cube):
         ('P<=1/4 [F "g"]', 0.3, 'P<=0.3 [F "g"]'),
         ('P>0.25 [F "g"]', "1/3", 'P>1/3 [F "g"]'),
         ('P>0.25 [F "g"]', 0, 'P>0 [F "g"]'),
-        ('0.25 < P=? [F "g"]', 0.1, '0.25 < P=? [F "g"], with the bound 0.1'),
+        ('0.25 < P=? [F "g"]', 0.1, '0.1 < P=? [F "g"]'),
     ],
 )
 def test_another_threshold_has_right_verdicts(old, threshold, new):

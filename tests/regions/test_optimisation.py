@@ -136,7 +136,8 @@ def test_finding_keeps_to_valid_points():
     found = regions.find(simplex(), 'P>=0.6 [F "one"] & P>=0.39 [X "goal"]')
     assert found and sum(found.point.values()) <= 1
     assert regions.find(simplex(), 'P>=0.6 [F "one"] & P>=0.41 [X "goal"]', max_boxes=5000).verdict == "none"
-    assert regions.find(simplex(), 'P>=0 [F "one"]', "0.6<=p<=1,0.6<=q<=1").verdict == "none"
+    with pytest.raises(parametric.Error, match="valid at no point"):
+        regions.find(simplex(), 'P>=0 [F "one"]', "0.6<=p<=1,0.6<=q<=1")
 
 
 def test_finding_with_a_time_bound_and_on_an_mdp():

@@ -270,7 +270,7 @@ class JaniReader:
         """On a CTMC the probabilities vanish into rates, so exploration cannot check them."""
         if not edge.each("destinations"):
             raise edge.error("the edge has no destination")
-        if self.transients.kind is Kind.CTMC:
+        if self.transients.kind.has_rates:
             total = build(
                 Op.ADD, [_weight(item, "probability", environment) for item in edge.each("destinations")], None
             )

@@ -26,7 +26,6 @@ from parametric.language.syntax import (
     MIRRORED,
     TRUE,
     Expression,
-    Kind,
     Label,
     Literal,
     Program,
@@ -119,7 +118,7 @@ class PropertyReader:
 
     @property
     def _clock(self) -> str:
-        return "time" if self._signature.kind is Kind.CTMC else "step"
+        return "time" if self._signature.kind.has_rates else "step"
 
     def _timed(self, item: Item, what: str) -> str:
         """The field with a bound or an instant. In discrete time, a step takes one unit of time."""
