@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 
 import parametric
 import regions
-from parametric.workers import Workers
+from parametric.support.workers import Workers
 
 _DATA = Path(__file__).parents[1] / "data"
 _ROUNDS = 50

@@ -19,7 +19,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from benchmarks.worker import Case, Facts
-from parametric.files import require_writable, write_text
+from parametric.support.files import require_writable, write_text
 
 ROOT = Path(__file__).parents[1]
 

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from parametric import commands
-from parametric.counterexample.cli import add_explain
-from parametric.text import read_assignments
+from parametric.commands import program as commands
+from parametric.commands.explain import add_explain
+from parametric.support.text import read_assignments
 
 if TYPE_CHECKING:
     from parametric.checking.states import ByState

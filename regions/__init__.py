@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from parametric.lazy import lazy_names
+from parametric.support.lazy import lazy_names
 
 # No module may share its name with a public function: importing it would hide the function.
 _MODULES = {

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parametric.algebra.bounds import Bounds
-from parametric.arrays import Floats, Mask
 from parametric.errors import Error
 from parametric.evaluation.evaluator import Cells, number, truth
 from parametric.language.core import Compare, NormalForm, as_comparison, nested_conditions
 from parametric.language.properties import Property, Query
 from parametric.language.syntax import Expression, Type
 from parametric.statespace.model import Model
-from parametric.statespace.sides import Region
+from parametric.statespace.region_syntax import Region
+from parametric.support.arrays import Floats, Mask
 from regions.bounds.box_queries import BoxQueries
 from regions.bounds.domain import Domain
 from regions.bounds.over_boxes import OverBoxes

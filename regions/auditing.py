@@ -7,16 +7,16 @@ from numbers import Integral
 
 from parametric.errors import Error
 from parametric.language.properties import Property
-from parametric.progress import Progress
 from parametric.statespace.model import Model
-from parametric.text import list_names
+from parametric.support.progress import Progress
+from parametric.support.text import list_names
 from regions.analysis import Verdict, require_condition
 from regions.boxes import Box, Point
 from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
 from regions.partitioning import Partition
-from regions.rebounding import read_property
 from regions.recheck.boxes import Rechecker, Refuted
 from regions.recheck.cells import Undecided
+from regions.rethreshold import read_property
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parametric.algebra.numbers import to_float, to_text
-from parametric.arrays import Floats, Longs, Mask
+from parametric.support.arrays import Floats, Longs, Mask
 
 # The coordinate of the high end of a region's side. Every coordinate divided by it is exactly a float.
 SCALE = 2**52

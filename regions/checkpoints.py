@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from parametric.errors import Error
-from parametric.files import FilePath, require_writable
+from parametric.support.files import FilePath, require_writable
 from regions import storage
 from regions.analysis import Analysis
 from regions.fingerprints import TOO_OLD, vouches

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from parametric import commands
+from parametric.commands import program as commands
 from regions.commands import optimize, plot, verify
 
 _PLOT_EXAMPLES = """\

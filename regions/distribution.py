@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from parametric.arrays import Floats
-from parametric.workers import LANES, Workers
+from parametric.support.arrays import Floats
+from parametric.support.workers import LANES, Workers
 from regions.analysis import Analysis
 from regions.bounds.lifting import Lifting, Request
 from regions.boxes import Boxes

@@ -5,10 +5,10 @@ import numbers
 from collections.abc import Callable, Generator
 from enum import StrEnum
 
-from parametric.calls import GRACE_SECONDS, Clock, OutOfTime, interruptibly
 from parametric.errors import Error
-from parametric.progress import Progress
-from parametric.settings import limits
+from parametric.support.calls import GRACE_SECONDS, Clock, OutOfTime, interruptibly
+from parametric.support.progress import Progress
+from parametric.support.settings import limits
 
 DEFAULT_SECONDS = 600.0
 # Up to this many parameters, the limit on boxes holds in full.

@@ -9,7 +9,6 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from parametric.arrays import Ints, distinct
 from parametric.errors import Error
 from parametric.language.core import Aggregate
 from parametric.language.evaluation import evaluate_loosely
@@ -19,6 +18,7 @@ from parametric.language.syntax import Expression, RewardStructure, Type
 from parametric.language.traversal import has_operator
 from parametric.reduction.plan import edge_rewards
 from parametric.statespace.sparse import StateSpace
+from parametric.support.arrays import Ints, distinct
 from regions.analysis import Analysis
 from regions.bounds.box_queries import BoxQueries
 

@@ -8,20 +8,20 @@ import numpy as np
 from parametric.algebra.numbers import to_fmpq, to_fraction
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import gather_segments, mask_of
 from parametric.checking.policy import Policy
 from parametric.errors import Error
 from parametric.graph.graph import Graph, keep_choices
 from parametric.language.properties import Property, Query, Threshold
-from parametric.solving.atlas import Atlas
 from parametric.solving.conditions import Condition, sign_condition
 from parametric.solving.derivation import Derivation
 from parametric.solving.domain import Point, sign_at
 from parametric.solving.pieces import Branch, Piece
+from parametric.solving.piecewise_function import PiecewiseFunction
 from parametric.statespace.model import Model
 from parametric.statespace.points import signs_at
-from parametric.statespace.sides import Region
+from parametric.statespace.region_syntax import Region
 from parametric.statespace.sparse import Constraint
+from parametric.support.arrays import gather_segments, mask_of
 from regions.analysis import Judgement, Verdict
 from regions.bounds.domain import Domain
 from regions.boxes import Boxes
@@ -48,7 +48,7 @@ class Optimality:
         query = expression.query if isinstance(expression, Threshold) else expression
         if not isinstance(query, Query):
             raise Error("a policy is optimal for a single query, such as Pmax=? [F ...]", expression.position)
-        self._atlas = Atlas(model, resolved, "function")
+        self._piecewise = PiecewiseFunction(model, resolved, "function")
         self.property_text = resolved.text
         self.region = read_region(region, model.parameters)
         self._is_default = region is None
@@ -59,10 +59,10 @@ class Optimality:
 
     @cached_property
     def _valid(self) -> Domain:
-        atlas = self._atlas
+        piecewise = self._piecewise
         if self._is_default:
-            require_default_region(atlas.model, atlas.spaces, atlas.original.expression)
-        return Domain(atlas.constraints, atlas.functions, self.region)
+            require_default_region(piecewise.model, piecewise.spaces, piecewise.original.expression)
+        return Domain(piecewise.constraints, piecewise.functions, self.region)
 
     def judge(self, boxes: Boxes, budget: Budget) -> Judgement:
         """A box with a proved policy counts as safe, and both its bounds are the number of its answer."""
@@ -87,12 +87,12 @@ class Optimality:
         return Judgement(verdict, lower, upper, (boxes.widths * axes).astype(np.float64), np.ones_like(axes))
 
     def _piece_at(self, point: Point) -> tuple[Domain, int | None]:
-        # The atlas's own branches may come from other points, with policies that do not serve this one.
-        signs = signs_at(self._atlas.functions, [to_fraction(value) for value in point])
-        derivation = Derivation(self._atlas.queries, signs, point)
-        piece = Piece(Branch.of(self._atlas.functions, derivation), self._atlas.domain, {}, ())
+        # The function's own branches may come from other points, with policies that do not serve this one.
+        signs = signs_at(self._piecewise.functions, [to_fraction(value) for value in point])
+        derivation = Derivation(self._piecewise.queries, signs, point)
+        piece = Piece(Branch.of(self._piecewise.functions, derivation), self._piecewise.domain, {}, ())
         conditions = [*piece.conditions, *self._same_edges(piece.policy, point)]
-        table = FunctionTable(self._atlas.functions.parameters)
+        table = FunctionTable(self._piecewise.functions.parameters)
         constraints = [
             Constraint(table.intern(condition.function), relation, None)
             for condition in conditions
@@ -104,15 +104,15 @@ class Optimality:
         """Where an edge that the policy takes vanishes, the optimum may stay as it is and yet need another policy."""
         if policy is None:
             return []
-        rows, functions = self._atlas.model.explore().rows, self._atlas.functions
+        rows, functions = self._piecewise.model.explore().rows, self._piecewise.functions
         taken = rows.weight[gather_segments(rows.edge_start, policy.choices)[1]]
-        explored = np.concatenate([space.rows.weight for space in self._atlas.spaces])
+        explored = np.concatenate([space.rows.weight for space in self._piecewise.spaces])
         weights = [functions[index] for index in np.intersect1d(taken, explored).tolist()]
         return [sign_condition(weight, sign_at(weight, point)) for weight in weights if not weight.is_constant()]
 
     def _reached_choices(self, policy: Policy) -> bytes:
         """Policies that differ only in states that they never reach count as one."""
-        space = self._atlas.model.explore()
+        space = self._piecewise.model.explore()
         chain = Graph(keep_choices(space.rows, mask_of(policy.choices, space.rows.num_choices)))
         return policy.choices[chain.reachable(space.initial)].tobytes()
 

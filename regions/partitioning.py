@@ -6,18 +6,18 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from parametric.algebra.numbers import Number, enclose, exact
-from parametric.calls import check_cancelled, public
-from parametric.display.text import share_text
+from parametric.algebra.wording import share_text
 from parametric.errors import Error
-from parametric.files import FilePath
 from parametric.language.properties import Property
-from parametric.progress import Progress
-from parametric.showing import show
 from parametric.statespace.model import Model
 from parametric.statespace.points import read_point
-from parametric.statespace.sides import Region
-from parametric.text import list_names
-from parametric.workers import Workers
+from parametric.statespace.region_syntax import Region
+from parametric.support.calls import check_cancelled, public
+from parametric.support.files import FilePath
+from parametric.support.progress import Progress
+from parametric.support.showing import show
+from parametric.support.text import list_names
+from parametric.support.workers import Workers
 from regions import storage
 from regions.analysis import Analysis, Verdict, require_condition
 from regions.boxes import Box, Point
@@ -25,8 +25,8 @@ from regions.checkpoints import DEFAULT_CHECKPOINT_SECONDS, Checkpoint
 from regions.distribution import distributed, round_size
 from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
 from regions.fingerprints import TOO_OLD, fingerprint, vouches
-from regions.rebounding import read_property, rebound
 from regions.refinement import Goal, Leaves, Refinement
+from regions.rethreshold import read_property, rebound
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 from parametric.algebra.numbers import Number, enclose
 from parametric.algebra.rational import RationalFunction
-from parametric.calls import check_cancelled
 from parametric.checking.policy import Policy
 from parametric.errors import Error
 from parametric.language.properties import Property
-from parametric.progress import Progress
-from parametric.showing import show
 from parametric.statespace.model import Model
 from parametric.statespace.points import read_point
-from parametric.statespace.sides import Region
+from parametric.statespace.region_syntax import Region
+from parametric.support.calls import check_cancelled
+from parametric.support.progress import Progress
+from parametric.support.showing import show
 from regions.analysis import Verdict
 from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
 from regions.optimality import Optimality
@@ -117,7 +117,7 @@ class Pieces:
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw the policy map. Options: `fix`, `log`, `outlines`, `title` and `legend`."""
-        return show("regions.plots.policies.plot_pieces", self, ax, **options)
+        return show("regions.plots.policy_maps.plot_pieces", self, ax, **options)
 
     def _repr_html_(self) -> str:
         return show("regions.plots.summaries.pieces_html", self)

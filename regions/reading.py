@@ -8,15 +8,15 @@ from operator import mul
 import numpy as np
 
 from parametric.algebra.rational import RationalFunction
-from parametric.arrays import Ints
 from parametric.errors import Error
 from parametric.language.syntax import Expression, Parameter
 from parametric.language.traversal import walk
 from parametric.statespace.model import Model
-from parametric.statespace.sides import Region as Region
-from parametric.statespace.sides import read_sides
+from parametric.statespace.region_syntax import Region as Region
+from parametric.statespace.region_syntax import read_sides
 from parametric.statespace.sparse import StateSpace
-from parametric.text import list_names
+from parametric.support.arrays import Ints
+from parametric.support.text import list_names
 from regions.bounds.hulls import axes_of
 from regions.boxes import Box
 

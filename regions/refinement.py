@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from parametric.arrays import Floats, Longs, Mask
+from parametric.support.arrays import Floats, Longs, Mask
 from regions.analysis import Judgement, Verdict
 from regions.boxes import SCALE, Box, Boxes, Selection
 from regions.driver import Budget, Stop

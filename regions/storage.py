@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from parametric.algebra.numbers import exact, to_text
-from parametric.arrays import Floats, Longs
 from parametric.errors import Error
-from parametric.files import FilePath, reading_document, replacing, write_document
+from parametric.support.arrays import Floats, Longs
+from parametric.support.files import FilePath, reading_document, replacing, write_document
 from regions.analysis import Verdict
 from regions.boxes import SCALE, Box, Boxes
 from regions.driver import Stop

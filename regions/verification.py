@@ -8,17 +8,17 @@ from itertools import count
 import numpy as np
 
 from parametric.algebra.numbers import enclose, to_text
-from parametric.arrays import distinct_rows
+from parametric.algebra.wording import share_text
 from parametric.checking.check import check
-from parametric.display.text import share_text
 from parametric.errors import Error
 from parametric.language.properties import Property
-from parametric.progress import Progress
-from parametric.showing import show
 from parametric.statespace.model import Model
 from parametric.statespace.points import violated
-from parametric.statespace.sides import Region
-from parametric.text import list_names
+from parametric.statespace.region_syntax import Region
+from parametric.support.arrays import distinct_rows
+from parametric.support.progress import Progress
+from parametric.support.showing import show
+from parametric.support.text import list_names
 from regions.analysis import Analysis, Verdict, require_condition
 from regions.bounds.sampling import corner_patterns
 from regions.boxes import Box, Boxes, Point

@@ -12,16 +12,16 @@ from parametric.abstraction.bounds import Checker
 from parametric.abstraction.concrete import Concrete
 from parametric.abstraction.splitting import number_blocks, split
 from parametric.algebra.numbers import Number, to_fraction
-from parametric.arrays import Floats, Ints
-from parametric.calls import public
 from parametric.checking.times import at_time, read_times
 from parametric.errors import Error
 from parametric.language.properties import Property, Query, Threshold
 from parametric.language.syntax import Expression, Type
 from parametric.language.traversal import has_operator
-from parametric.progress import Progress
 from parametric.statespace.model import Model
 from parametric.statespace.points import read_point
+from parametric.support.arrays import Floats, Ints
+from parametric.support.calls import public
+from parametric.support.progress import Progress
 
 
 @dataclass(frozen=True)

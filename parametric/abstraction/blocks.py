@@ -9,10 +9,10 @@ import numpy as np
 from parametric.abstraction.concrete import Concrete
 from parametric.algebra.bounds import Truth
 from parametric.algebra.table import ZERO
-from parametric.arrays import Ints, Longs, Mask, gather_segments, owners, starts_of
 from parametric.language.syntax import Expression, Kind, Label, RewardStructure
-from parametric.statespace.depth import Depth
+from parametric.statespace.explore.depth import Depth
 from parametric.statespace.sparse import Rewards, Rows, StateSpace, StateValues
+from parametric.support.arrays import Ints, Longs, Mask, gather_segments, owners, starts_of
 
 
 class Blocks:

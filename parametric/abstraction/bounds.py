@@ -11,19 +11,18 @@ import numpy as np
 from parametric.abstraction.blocks import Blocks, Labelled
 from parametric.algebra.bounds import Bounds, Truth
 from parametric.algebra.numbers import enclose
-from parametric.arrays import Floats, Ints, Mask
 from parametric.errors import Position, UnsupportedError
+from parametric.evaluation.enclosing import Enclosing, compare_bounds
 from parametric.evaluation.evaluator import Cells, number, truth
-from parametric.evaluation.intervals import Enclosing, compare_bounds
 from parametric.evaluation.queries import PreparedQueries, States
 from parametric.language.core import Aggregate, Compare
 from parametric.language.properties import (
     CumulativeReward,
+    Direction,
     InstantReward,
     LongRunProbability,
     LongRunReward,
     Next,
-    Optimum,
     Probability,
     Query,
     ReachReward,
@@ -34,8 +33,9 @@ from parametric.language.syntax import TRUE, Expression, Label, Literal, Op, Rew
 from parametric.numeric.enclosure import Points
 from parametric.numeric.solver import Solver
 from parametric.reduction.intervals import PreparedIntervals, VanishingEdgesError
-from parametric.reduction.problem import INFINITE, Problem
+from parametric.reduction.problem import INFINITE, Problem, Time
 from parametric.statespace.sparse import Rewards
+from parametric.support.arrays import Floats, Ints, Mask
 
 _STAY, _GOAL = Label(Type.BOOL, "stay"), Label(Type.BOOL, "goal")
 _REWARD = RewardStructure("reward")
@@ -113,7 +113,7 @@ class Checker(Enclosing):
     def bounds_at(self, query: Query, asked: Ints, times: Sequence[Fraction] | None) -> Bounds:
         """By time and asked block. `times` replace the one time bound of a query on a CTMC."""
         lower, upper = self._sides(query)
-        return Bounds(self._solve(lower, Optimum.MIN, asked, times), self._solve(upper, Optimum.MAX, asked, times))
+        return Bounds(self._solve(lower, Direction.MIN, asked, times), self._solve(upper, Direction.MAX, asked, times))
 
     def _sides(self, query: Query) -> list[_Side]:
         if query.footprint(self._concrete.model.kind).is_conditional:
@@ -179,8 +179,8 @@ class Checker(Enclosing):
             return (Window(low=Fraction(1)),), (low,)
         return (Window(Fraction(1), Fraction(2)),), (low, high - low)
 
-    def _solve(self, side: _Side, nature: Optimum, asked: Ints, times: Sequence[Fraction] | None) -> Floats:
-        upper, source = nature is Optimum.MAX, Labelled(self._blocks, side.labels, side.rewards)
+    def _solve(self, side: _Side, nature: Direction, asked: Ints, times: Sequence[Fraction] | None) -> Floats:
+        upper, source = nature is Direction.MAX, Labelled(self._blocks, side.labels, side.rewards)
         bounds = np.full((len(times or [0]), len(asked)), self._trivial(side, upper))
         # Where the two players' game is beyond graph analysis, the scheduler sides with nature.
         for optimum in (side.query.optimum, nature):
@@ -207,7 +207,7 @@ def _in_time(problem: Problem, times: Sequence[Fraction], rate: Fraction) -> Pro
     if not times:
         return problem
     inner = problem.inner and replace(problem.inner, problem=_in_time(problem.inner.problem, times[1:], rate))
-    return replace(problem, steps=None, time=times[0] * rate, inner=inner)
+    return replace(problem, horizon=Time(times[0] * rate), inner=inner)
 
 
 def _refusal(what: str, position: Position | None) -> UnsupportedError:

@@ -10,7 +10,6 @@ import numpy as np
 
 from parametric.algebra.numbers import to_fmpq, to_fraction, to_signed_float
 from parametric.algebra.table import ONE, ZERO, FunctionTable
-from parametric.arrays import Floats, Ints, starts_of
 from parametric.errors import UnsupportedError
 from parametric.graph.graph import Graph, keep_edges
 from parametric.language.syntax import RewardStructure
@@ -18,6 +17,7 @@ from parametric.reduction.plan import step_rewards
 from parametric.statespace.model import Model
 from parametric.statespace.points import require_valid
 from parametric.statespace.sparse import Rows, StateSpace
+from parametric.support.arrays import Floats, Ints, starts_of
 
 
 class Concrete:

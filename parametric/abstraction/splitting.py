@@ -4,7 +4,7 @@ import numpy as np
 
 from parametric.abstraction.blocks import Blocks
 from parametric.abstraction.bounds import Checker
-from parametric.arrays import Floats, Ints
+from parametric.support.arrays import Floats, Ints
 
 _SHARE_TO_SPLIT = 0.5
 # Members that look alike under the present bounds still come apart by this much unless they are bisimilar.

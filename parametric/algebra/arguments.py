@@ -11,8 +11,8 @@ from flint import fmpq
 from numpy.typing import NDArray
 
 from parametric.algebra.numbers import ROUNDOFF, SMALLEST_FLOAT, exact, to_float, to_fmpq
-from parametric.arrays import Floats, Mask
 from parametric.errors import Error, suggestion
+from parametric.support.arrays import Floats, Mask
 
 Value = Fraction | float | Floats
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parametric.arrays import Floats, Mask
+from parametric.support.arrays import Floats, Mask
 
 # Below this, the allowance for underflow can outweigh the precision.
 NEGLIGIBLE = 1e-230

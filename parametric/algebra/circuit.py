@@ -16,10 +16,10 @@ from parametric.algebra.balls import is_accurate, working_precision
 from parametric.algebra.floats import TOLERANCE
 from parametric.algebra.gates import ADD, CONSTANT, DIVIDE, MULTIPLY, PARAMETER, SUBTRACT, Gate, Gates
 from parametric.algebra.numbers import ROUNDOFF, SMALLEST_FLOAT, to_float
-from parametric.arrays import Floats, Ints
-from parametric.kernels import kernel
-from parametric.progress import Progress
-from parametric.settings import limits
+from parametric.support.arrays import Floats, Ints
+from parametric.support.kernels import kernel
+from parametric.support.progress import Progress
+from parametric.support.settings import limits
 
 Number = TypeVar("Number")
 

@@ -12,8 +12,8 @@ from parametric.algebra.arguments import Batch
 from parametric.algebra.balls import BallPolynomial, is_accurate
 from parametric.algebra.numbers import ROUNDOFF, to_float
 from parametric.algebra.polynomials import bernstein_coefficients
-from parametric.arrays import Floats
-from parametric.progress import Progress
+from parametric.support.arrays import Floats
+from parametric.support.progress import Progress
 
 # Results are promised to 1e-9, which leaves room for the rounding of the error bounds themselves.
 TOLERANCE = 4e-10

@@ -7,7 +7,7 @@ from flint import fmpq, fmpq_mpoly
 
 from parametric.algebra.polynomials import quick_factors
 from parametric.algebra.rational import RationalFunction
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 # A parameter or a constant has its index as its left operand.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, PARAMETER, CONSTANT = range(6)

@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 from flint import arb, fmpq, fmpz
 
 from parametric.errors import Error, Position
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 Number = int | float | str | Fraction | Decimal
 

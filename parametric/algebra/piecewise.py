@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from parametric.errors import Error, Position, UnsupportedError
-from parametric.text import list_names
+from parametric.support.text import list_names
 
 Outcome = TypeVar("Outcome")
 # The sign (-1, 0 or 1) to assume for a function of the table that is not constant.

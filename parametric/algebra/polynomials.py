@@ -9,7 +9,7 @@ from flint import fmpq, fmpq_mpoly, fmpz
 from numpy.typing import NDArray
 
 from parametric.errors import LimitError
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 # Below this many terms, a polynomial is not worth measuring.
 _FEW_TERMS = 8

@@ -17,10 +17,10 @@ from parametric.algebra.numbers import exact, to_fmpq, to_fraction
 from parametric.algebra.polynomials import common_factor, power, product, value_at
 from parametric.algebra.printing import LATEX, PLAIN, Factored, factorise, write_quotient
 from parametric.algebra.symbolic import fold_sympy, quotient_to_sympy, symbol_names
-from parametric.arrays import Floats
 from parametric.errors import Error
-from parametric.floating import gradual_underflow
-from parametric.showing import show
+from parametric.support.arrays import Floats
+from parametric.support.floating import gradual_underflow
+from parametric.support.showing import show
 
 _MOST_HASHED_TERMS = 256
 _FEW_PARAMETERS = 16

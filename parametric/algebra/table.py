@@ -15,8 +15,8 @@ from flint import fmpq
 from parametric.algebra.numbers import to_float
 from parametric.algebra.piecewise import CancellationError, Piecewise, Signs
 from parametric.algebra.rational import RationalFunction, polynomial_ring
-from parametric.arrays import Ints, Longs, owners
-from parametric.calls import check_cancelled
+from parametric.support.arrays import Ints, Longs, owners
+from parametric.support.calls import check_cancelled
 
 ZERO = 0
 ONE = 1

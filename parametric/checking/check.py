@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from parametric.algebra.bounds import Bounds
 from parametric.algebra.numbers import Number
-from parametric.calls import public
 from parametric.checking.policy import Policy, optimal_policy
 from parametric.checking.result import Result
 from parametric.checking.states import StateResults
@@ -27,7 +26,8 @@ from parametric.language.evaluation import require_rational
 from parametric.language.properties import Filter, Property, Query, Threshold
 from parametric.language.syntax import Expression, Type
 from parametric.statespace.model import Model
-from parametric.workers import Workers
+from parametric.support.calls import public
+from parametric.support.workers import Workers
 
 
 class _Table(NamedTuple):

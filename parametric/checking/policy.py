@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from parametric.algebra.rational import RationalFunction
-from parametric.arrays import Ints, mask_of
 from parametric.checking.states import ByState, Valuation
 from parametric.elimination.exact import solve_exactly
 from parametric.errors import UnsupportedError
@@ -15,9 +14,11 @@ from parametric.evaluation.at_points import decide_at
 from parametric.language.properties import Query
 from parametric.numeric.points import bounds_at
 from parametric.reduction.prepare import prepare
-from parametric.showing import show
+from parametric.reduction.problem import Steps
 from parametric.statespace.model import Model
 from parametric.statespace.points import require_valid, signs_at
+from parametric.support.arrays import Ints, mask_of
+from parametric.support.showing import show
 
 
 class Policy(ByState[str]):
@@ -64,6 +65,6 @@ def optimal_policy(model: Model, query: Query, point: Sequence[Fraction], precis
         )
     states = np.arange(reduction.problem.rows.num_states, dtype=np.int32)
     choices = bounds_at(reduction.problem, [point], states, precision or 1e-6, policy=True).policy
-    if precision is None or choices is None or reduction.problem.steps is not None:
+    if precision is None or choices is None or isinstance(reduction.problem.horizon, Steps):
         choices = solve_exactly(reduction.problem, point, choices).policy
     return Policy(model, reduction.lift_policy(choices))

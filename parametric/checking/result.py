@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from parametric.algebra.numbers import to_text
-from parametric.arrays import Floats
 from parametric.checking.policy import Policy
 from parametric.checking.states import StateResults
 from parametric.checking.stepwise import StepwisePolicy
 from parametric.errors import Error
 from parametric.language.properties import Property
-from parametric.showing import show
+from parametric.support.arrays import Floats
+from parametric.support.showing import show
 
 
 class Result:

@@ -8,9 +8,9 @@ import numpy as np
 
 from parametric.algebra.bounds import Bounds
 from parametric.errors import Error, suggestion
-from parametric.showing import show
 from parametric.statespace.sparse import StateSpace
-from parametric.text import list_names
+from parametric.support.showing import show
+from parametric.support.text import list_names
 
 Entry = TypeVar("Entry")
 Valuation = Mapping[str, int | bool]

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parametric.algebra.numbers import to_fmpq, to_fraction
-from parametric.arrays import Ints, distinct_with_places
-from parametric.calls import public
 from parametric.checking.policy import Policy
 from parametric.checking.times import at_time
 from parametric.errors import Error
 from parametric.graph.graph import Graph
-from parametric.language.properties import CumulativeReward, InstantReward, Optimum, Probability, Query, Until, Window
+from parametric.language.properties import CumulativeReward, Direction, InstantReward, Probability, Query, Until, Window
 from parametric.reduction.plan import step_rewards
 from parametric.statespace.model import Model
+from parametric.support.arrays import Ints, distinct_with_places
+from parametric.support.calls import public
 
 
 def step_bound(query: Query) -> int | None:
@@ -56,7 +56,7 @@ class StepwisePolicy:
         worth = np.add.reduceat(self._numbers(rows.weight, later) * later[rows.target], rows.edge_start[:-1])
         for structure in rewards:
             worth += self._numbers(np.broadcast_to(step_rewards(space, structure), len(worth)), later)
-        optimum = np.maximum if self._query.optimum is Optimum.MAX else np.minimum
+        optimum = np.maximum if self._query.optimum is Direction.MAX else np.minimum
         best = optimum.reduceat(worth, rows.choice_start[:-1])
         return Policy(self.model, graph.pick(worth == best[graph.choice_state]))
 

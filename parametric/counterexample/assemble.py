@@ -12,9 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from parametric.algebra.numbers import enclose, to_float
-from parametric.arrays import Mask, indices_of, mask_of, ranks
-from parametric.counterexample.arena import Arena, build_arena
-from parametric.counterexample.claim import Claim
+from parametric.algebra.wording import number_text
 from parametric.counterexample.commands import edges_of_commands, fewest_commands
 from parametric.counterexample.directed import DirectedSearch, Options, Runs
 from parametric.counterexample.enumeration import most_probable_paths
@@ -23,22 +21,24 @@ from parametric.counterexample.fragments import find_subsystem
 from parametric.counterexample.frontier import Frontier
 from parametric.counterexample.minimal import Smallest, fewest_states
 from parametric.counterexample.proof import losing, with_sink
+from parametric.counterexample.reachability_bound import ReachabilityBound
 from parametric.counterexample.result import CommandSet, Path, PathSet, SourceCommand, Subsystem
+from parametric.counterexample.search_graph import SearchGraph, build_search_graph
 from parametric.counterexample.violation import FaultyCertificate, Traces, Violation, too_close
-from parametric.display.text import number_text
 from parametric.errors import UnsupportedError
 from parametric.statespace.model import Model
-from parametric.text import counted
+from parametric.support.arrays import Mask, indices_of, mask_of, ranks
+from parametric.support.text import counted
 
 Found = TypeVar("Found", bound=Subsystem)
 _ROUNDING = Fraction(1, 2**70)  # Covers irrational weights, which have 100 bits or more, along any path.
 
 
-def paths(claim: Claim, most: int) -> PathSet:
+def paths(claim: ReachabilityBound, most: int) -> PathSet:
     violation = Violation(claim)
     # Counting steps is costly, and in a chain needless if the best paths keep to the bound anyway.
     for unroll in violation.space.kind.has_choices, True:
-        chain = build_arena(violation, int(violation.initial[0]), unroll=unroll).under_policy(claim)
+        chain = build_search_graph(violation, int(violation.initial[0]), unroll=unroll).under_policy(claim)
         found = most_probable_paths(chain, claim, most)
         if claim.steps is None or np.diff(found.start).max(initial=0) <= claim.steps + 1:
             break
@@ -68,7 +68,7 @@ def paths(claim: Claim, most: int) -> PathSet:
     )
 
 
-def _shortfall(violation: Violation, chain: Arena, limit: str) -> str:
+def _shortfall(violation: Violation, chain: SearchGraph, limit: str) -> str:
     lower, upper = (float(bounds.max()) for bounds in (violation.whole.lower, violation.whole.upper))
     note = f"The search stopped at the limit of {limit}. All paths together have probability {number_text(lower)}"
     if (
@@ -81,7 +81,7 @@ def _shortfall(violation: Violation, chain: Arena, limit: str) -> str:
     return f"{note}; a subsystem covers its loops at once."
 
 
-def timed_paths(claim: Claim, options: Options) -> PathSet:
+def timed_paths(claim: ReachabilityBound, options: Options) -> PathSet:
     frontier = Frontier(claim)
     search = DirectedSearch(frontier, options)
     found = search.find()
@@ -122,13 +122,13 @@ def _timed_note(found: Runs, options: Options, violated: bool) -> str:
     return " ".join(notes)
 
 
-def subsystem(claim: Claim) -> Subsystem:
+def subsystem(claim: ReachabilityBound) -> Subsystem:
     violation = Violation(claim)
     initial = int(violation.initial[0])
     return _certified("subsystem", violation, initial, violation.edges_within(find_subsystem(violation, initial)))
 
 
-def minimal(claim: Claim, seconds: float) -> Iterator[Subsystem]:
+def minimal(claim: ReachabilityBound, seconds: float) -> Iterator[Subsystem]:
     """A first guess, in case the search is cut short, and then the best."""
     if claim.timed:
         raise UnsupportedError("a minimal subsystem for a time bound is not supported; use kind='subsystem'")
@@ -144,7 +144,7 @@ def minimal(claim: Claim, seconds: float) -> Iterator[Subsystem]:
     yield from _guess_then_best(certified, guess, partial(fewest_states, violation, guess), deadline)
 
 
-def commands(claim: Claim, seconds: float) -> Iterator[CommandSet]:
+def commands(claim: ReachabilityBound, seconds: float) -> Iterator[CommandSet]:
     deadline, violation = time.monotonic() + seconds, Violation(claim, origins=True)
     listed = claim.model.definition.program.commands
 
@@ -177,7 +177,7 @@ def _optimality(size: int, least: int, noun: str, deadline: float) -> str:
 def _certified(kind: str, violation: Violation, initial: int, edges: Mask) -> Subsystem:
     """The subsystem of these edges under its best policy, once the sound solver has accepted just that."""
     claim, space, graph = violation.claim, violation.space, violation.graph
-    chain = build_arena(violation, initial, edges, unroll=space.kind.has_choices).under_policy(claim)
+    chain = build_search_graph(violation, initial, edges, unroll=space.kind.has_choices).under_policy(claim)
     states = mask_of(chain.state, space.rows.num_states)
     choices = mask_of(chain.choice, space.rows.num_choices)
     edges = edges & violation.edges_within(states) & choices[graph.edge_choice]
@@ -202,7 +202,7 @@ def _sub_model(violation: Violation, states: Mask, choices: Mask, edges: Mask) -
     return cut.restrict(np.append(states, False), np.append(choices, False))
 
 
-def _evidence(violation: Violation, chain: Arena) -> Evidence:
+def _evidence(violation: Violation, chain: SearchGraph) -> Evidence:
     space, matrix = violation.space, chain.matrix(chain.probability)
     if not space.kind.has_choices:
         return Evidence(space.values.describe, chain.state, chain.root, chain.goal, matrix)

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from parametric.algebra.numbers import to_float
-from parametric.arrays import Floats, Ints, Mask, distinct, indices_of, mask_of, owners
 from parametric.counterexample.flow import LEAST_THRESHOLD, Equations, is_reliable
 from parametric.counterexample.minimal import Smallest, lightest
 from parametric.counterexample.programs import SLACK, Program
 from parametric.counterexample.violation import Violation
+from parametric.support.arrays import Floats, Ints, Mask, distinct, indices_of, mask_of, owners
 
 
 def edges_of_commands(violation: Violation, commands: Mask) -> Mask:

@@ -18,12 +18,12 @@ import numpy as np
 from scipy.special import gammaln
 
 from parametric.algebra.numbers import to_float
-from parametric.arrays import Floats, Ints
 from parametric.counterexample.frontier import Frontier
 from parametric.counterexample.violation import too_close
-from parametric.kernels import kernel
-from parametric.progress import Progress
-from parametric.statespace.machine import enlarged
+from parametric.statespace.explore.machine import enlarged
+from parametric.support.arrays import Floats, Ints
+from parametric.support.kernels import kernel
+from parametric.support.progress import Progress
 
 Run = tuple[int, ...]
 Heuristic = Callable[[dict[str, int | bool]], float]

@@ -14,13 +14,13 @@ import numpy as np
 from flint import fmpq
 
 from parametric.algebra.numbers import to_fmpq
-from parametric.arrays import Ints, Longs
-from parametric.counterexample.arena import Arena
-from parametric.counterexample.claim import Claim
 from parametric.counterexample.flow import cheapest_paths, depths
-from parametric.kernels import kernel
-from parametric.progress import Progress
-from parametric.settings import limits
+from parametric.counterexample.reachability_bound import ReachabilityBound
+from parametric.counterexample.search_graph import SearchGraph
+from parametric.support.arrays import Ints, Longs
+from parametric.support.kernels import kernel
+from parametric.support.progress import Progress
+from parametric.support.settings import limits
 
 
 class _Heap(NamedTuple):
@@ -57,7 +57,7 @@ class Enumeration:
 
 
 class _Paths:
-    def __init__(self, chain: Arena) -> None:
+    def __init__(self, chain: SearchGraph) -> None:
         self._chain, self._rows, self._source = chain, chain.graph.rows, chain.graph.edge_state
         costs = chain.matrix(chain.cost)
         tree = cheapest_paths(costs.T.tocsr(), np.where(chain.goal, 0.0, np.inf))
@@ -128,7 +128,7 @@ def _spell(start: Longs, earlier: Ints, branch: Ints, depth: Ints, onward: Ints,
             node = onward[node]
 
 
-def most_probable_paths(chain: Arena, claim: Claim, most: int) -> Enumeration:
+def most_probable_paths(chain: SearchGraph, claim: ReachabilityBound, most: int) -> Enumeration:
     """The fewest paths by which the claim fails, or as many as the limits allow."""
     paths, found = _Paths(chain), list[_Found]()
     missing, steps, limit = to_fmpq(claim.threshold), 0, None

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from parametric.arrays import Ints, Longs, Mask
+from parametric.algebra.wording import number_text
 from parametric.checking.states import state_text
 from parametric.counterexample.flow import by_best_path
-from parametric.display.diagram import Edge, Node
-from parametric.display.text import number_text
+from parametric.support.arrays import Ints, Longs, Mask
+from parametric.support.diagram import Edge, Node
 
 Values = dict[str, int | bool]
 

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array, eye_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import MatrixRankWarning, spsolve
 
-from parametric.arrays import Floats, Ints, Longs, Mask
 from parametric.graph.components import components_of
-from parametric.kernels import kernel
+from parametric.support.arrays import Floats, Ints, Longs, Mask
+from parametric.support.kernels import kernel
 
 LEAST_THRESHOLD = 1e-200  # Underflow cannot matter above this.
 

@@ -10,14 +10,14 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from parametric.algebra.numbers import to_float
-from parametric.arrays import Floats, Ints, Mask, indices_of, ranks
-from parametric.counterexample.arena import Arena
-from parametric.counterexample.claim import Claim
 from parametric.counterexample.flow import costs_of, is_reliable, solve_directly, up_to_roots
 from parametric.counterexample.programs import SLACK, Program
 from parametric.counterexample.proof import Proof, with_sink
+from parametric.counterexample.reachability_bound import ReachabilityBound
+from parametric.counterexample.search_graph import SearchGraph
 from parametric.graph.ends import end_components
 from parametric.graph.graph import Graph
+from parametric.support.arrays import Floats, Ints, Mask, indices_of, ranks
 
 _LEAST_COEFFICIENT = 1e-8  # HiGHS would take one below 1e-9 for zero.
 _TINY = 1e-290
@@ -25,7 +25,7 @@ _TINY = 1e-290
 
 @dataclass(frozen=True, eq=False)
 class Contracted:
-    """An arena in which each stretch without a way in or a choice of way out is one node."""
+    """A search graph in which each stretch without a way in or a choice of way out is one node."""
 
     moves: csr_array  # Choices by nodes.
     gain: Floats  # For each choice, the probability of being at a goal.
@@ -48,12 +48,14 @@ def incidence(columns: Ints, width: int) -> csr_array:
     return csr_array((np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(columns), width))
 
 
-def contract(arena: Arena, claim: Claim) -> Contracted:
-    moves, owner = arena.moves.tocoo(), arena.graph.choice_state
+def contract(search_graph: SearchGraph, claim: ReachabilityBound) -> Contracted:
+    moves, owner = search_graph.moves.tocoo(), search_graph.graph.choice_state
     source, target = owner[moves.row], moves.col
-    only = (np.bincount(source, minlength=arena.size) == 1) & (np.diff(arena.rows.choice_start) == 1)
-    joined = only[source] & (np.bincount(target, minlength=arena.size)[target] == 1) & (target != arena.root)
-    parent, cost = np.full(arena.size, -1, np.int32), np.zeros(arena.size)
+    only = (np.bincount(source, minlength=search_graph.size) == 1) & (np.diff(search_graph.rows.choice_start) == 1)
+    joined = (
+        only[source] & (np.bincount(target, minlength=search_graph.size)[target] == 1) & (target != search_graph.root)
+    )
+    parent, cost = np.full(search_graph.size, -1, np.int32), np.zeros(search_graph.size)
     parent[target[joined]], cost[target[joined]] = source[joined], costs_of(moves.data[joined])
     cost, head = up_to_roots(parent, cost)
     heads = parent < 0
@@ -61,8 +63,8 @@ def contract(arena: Arena, claim: Claim) -> Contracted:
     choices = np.setdiff1d(np.arange(len(owner)), moves.row[joined])
     choices = choices[np.argsort(node[owner[choices]], kind="stable")]
     through = np.maximum(np.exp(-cost[owner[choices]]), _TINY)
-    ends = end_components(Graph(with_sink(arena.rows)))
-    states, place = np.unique(arena.state, return_inverse=True)
+    ends = end_components(Graph(with_sink(search_graph.rows)))
+    states, place = np.unique(search_graph.state, return_inverse=True)
     needs = csr_array(incidence(place.astype(np.int32), len(states)).T @ incidence(node, size))
     needs.sort_indices()
     items: dict[bytes, int] = {}
@@ -70,11 +72,11 @@ def contract(arena: Arena, claim: Claim) -> Contracted:
         [items.setdefault(row.tobytes(), len(items)) for row in np.split(needs.indices, needs.indptr[1:-1])]
     )
     return Contracted(
-        csr_array(_scaled(through, arena.moves[choices][:, indices_of(heads)], np.ones(size))),
-        through * arena.goal[owner[choices]],
+        csr_array(_scaled(through, search_graph.moves[choices][:, indices_of(heads)], np.ones(size))),
+        through * search_graph.goal[owner[choices]],
         node[owner[choices]],
-        int(node[arena.root]),
-        np.maximum(Proof(claim, arena.part(indices_of(heads))).upper, _TINY),
+        int(node[search_graph.root]),
+        np.maximum(Proof(claim, search_graph.part(indices_of(heads))).upper, _TINY),
         ends.component[:-1][heads],
         ends.inside[choices],
         csr_array(needs.T @ incidence(item.astype(np.int32), len(items)) > 0),
@@ -90,7 +92,7 @@ def _scaled(left: Floats, matrix: csr_array, right: Floats, least: float = _TINY
     return csr_array((data, entries.coords), matrix.shape)
 
 
-def formulate(system: Contracted, claim: Claim) -> Program:
+def formulate(system: Contracted, claim: ReachabilityBound) -> Program:
     program = Program(np.bincount(system.item).astype(float))
     threshold = to_float(claim.threshold)
     _connect(program, system)

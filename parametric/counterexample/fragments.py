@@ -6,8 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from parametric.algebra.numbers import to_float
-from parametric.arrays import Floats, Ints, Mask, indices_of, mask_of
-from parametric.counterexample.arena import Arena, build_arena
 from parametric.counterexample.flow import (
     Equations,
     as_costs,
@@ -17,8 +15,10 @@ from parametric.counterexample.flow import (
     depths,
     whole_paths,
 )
+from parametric.counterexample.search_graph import SearchGraph, build_search_graph
 from parametric.counterexample.violation import Violation
-from parametric.progress import Progress
+from parametric.support.arrays import Floats, Ints, Mask, indices_of, mask_of
+from parametric.support.progress import Progress
 
 _DOUBT = 1e-7  # An estimate this near the threshold, relatively, leaves the decision to the sound solver.
 _TINY = 1e-280
@@ -46,7 +46,7 @@ def find_subsystem(violation: Violation, initial: int) -> Mask:
 def _search_among(violation: Violation, initial: int, edges: Mask | None) -> Mask:
     claim, size = violation.claim, violation.space.rows.num_states
     unroll = violation.space.kind.has_choices or size * (claim.steps or 0) <= _MOST_UNROLLED
-    chain = build_arena(violation, initial, edges, unroll=unroll).under_policy(claim)
+    chain = build_search_graph(violation, initial, edges, unroll=unroll).under_policy(claim)
 
     def refutes(states: Mask) -> bool:
         return bool(violation.prove(np.array([initial], np.int32), violation.edges_within(states)).refutes[0])
@@ -67,11 +67,13 @@ def _search_among(violation: Violation, initial: int, edges: Mask | None) -> Mas
 class _Search:
     """A set of states is critical if its estimate is above `high`, or at least `low` and `refutes` agrees."""
 
-    def __init__(self, chain: Arena, states: int, low: float, high: float, refutes: Callable[[Mask], bool]) -> None:
+    def __init__(
+        self, chain: SearchGraph, states: int, low: float, high: float, refutes: Callable[[Mask], bool]
+    ) -> None:
         self._states, self._low, self._high, self._refutes = states, low, high, refutes
         self._use(chain)
 
-    def _use(self, chain: Arena) -> None:
+    def _use(self, chain: SearchGraph) -> None:
         self._chain = chain
         self._reach, self._visits = Equations(chain.moves), Equations(chain.moves.T.tocsr())
         self._goal = chain.goal.astype(float)

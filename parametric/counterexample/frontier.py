@@ -10,14 +10,14 @@ import numpy as np
 
 from parametric.algebra.numbers import to_float
 from parametric.algebra.table import ONE
-from parametric.arrays import Ints, Mask, gather_segments, indices_of, owners, starts_of
-from parametric.counterexample.claim import Claim
 from parametric.counterexample.proof import LOST, Part, Proof
+from parametric.counterexample.reachability_bound import ReachabilityBound
 from parametric.counterexample.violation import FaultyCertificate, satisfying
 from parametric.elimination.exact import Rationals
+from parametric.statespace.explore.stepping import SpaceStepper
 from parametric.statespace.points import require_valid, violated
 from parametric.statespace.sparse import Rows, StateSpace, StateValues
-from parametric.statespace.stepping import SpaceStepper
+from parametric.support.arrays import Ints, Mask, gather_segments, indices_of, owners, starts_of
 
 
 class Jumps(NamedTuple):
@@ -30,7 +30,7 @@ class Jumps(NamedTuple):
 class Frontier:
     """States are expanded in blocks, since a block costs little more than one state."""
 
-    def __init__(self, claim: Claim) -> None:
+    def __init__(self, claim: ReachabilityBound) -> None:
         self.claim = claim
         # Nested operators are decided on the whole model.
         whole = claim.model.explore() if claim.is_nested else None

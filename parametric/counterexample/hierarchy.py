@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from parametric.arrays import Ints, mask_of
+from parametric.algebra.wording import number_text
 from parametric.checking.states import state_text
 from parametric.counterexample.evidence import Evidence, Values, changes
 from parametric.counterexample.flow import solve_directly
 from parametric.counterexample.views import View
-from parametric.display import html
-from parametric.display.diagram import Edge, Node
-from parametric.display.text import number_text
 from parametric.errors import Error
 from parametric.graph.components import components_of
-from parametric.settings import limits
-from parametric.text import counted
+from parametric.support import html
+from parametric.support.arrays import Ints, mask_of
+from parametric.support.diagram import Edge, Node
+from parametric.support.settings import limits
+from parametric.support.text import counted
 
 
 class Passage(NamedTuple):

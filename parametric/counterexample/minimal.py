@@ -9,14 +9,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from parametric.algebra.numbers import to_float
-from parametric.arrays import Mask, indices_of, mask_of
-from parametric.counterexample.arena import build_arena
+from parametric.counterexample.acyclic_minimum import narrow_optimum
 from parametric.counterexample.flow import cheapest_paths
 from parametric.counterexample.formulation import contract, formulate
-from parametric.counterexample.narrow import narrow_optimum
 from parametric.counterexample.programs import Program
+from parametric.counterexample.search_graph import build_search_graph
 from parametric.counterexample.violation import Violation
-from parametric.progress import Progress
+from parametric.support.arrays import Mask, indices_of, mask_of
+from parametric.support.progress import Progress
 
 _Refutes = Callable[[Mask], bool]
 
@@ -55,7 +55,7 @@ def _states_from(violation: Violation, initial: int, below: int, deadline: float
         return None, below
     if refutes(path):
         return path, least
-    system = contract(build_arena(violation, initial), violation.claim)
+    system = contract(build_search_graph(violation, initial), violation.claim)
 
     def states_of(items: Mask) -> Mask:
         return mask_of(system.states[items[system.item]], size)
@@ -71,15 +71,17 @@ def _states_from(violation: Violation, initial: int, below: int, deadline: float
 
 def _shortest_path(violation: Violation, initial: int) -> Mask:
     """The states of a probable one among the paths with the fewest steps."""
-    arena = build_arena(violation, initial, unroll=False)
-    rows, cost = arena.graph.rows, arena.cost[arena.graph.rows.weight]
-    lengths = 1 + cost / (2 * arena.size * (1 + cost.max(initial=0)))
-    graph = csr_array((lengths, rows.target, rows.edge_start[rows.choice_start]), (arena.size, arena.size))
-    tree = cheapest_paths(graph, np.where(np.arange(arena.size) == arena.root, 0.0, np.inf))
-    path = [int(np.argmin(np.where(arena.goal, tree.cost, np.inf)))]
+    search_graph = build_search_graph(violation, initial, unroll=False)
+    rows, cost = search_graph.graph.rows, search_graph.cost[search_graph.graph.rows.weight]
+    lengths = 1 + cost / (2 * search_graph.size * (1 + cost.max(initial=0)))
+    graph = csr_array(
+        (lengths, rows.target, rows.edge_start[rows.choice_start]), (search_graph.size, search_graph.size)
+    )
+    tree = cheapest_paths(graph, np.where(np.arange(search_graph.size) == search_graph.root, 0.0, np.inf))
+    path = [int(np.argmin(np.where(search_graph.goal, tree.cost, np.inf)))]
     while tree.parent[path[-1]] >= 0:
         path.append(tree.parent.item(path[-1]))
-    return mask_of(arena.state[path], violation.space.rows.num_states)
+    return mask_of(search_graph.state[path], violation.space.rows.num_states)
 
 
 def lightest(

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from parametric.arrays import Ints, indices_of
 from parametric.checking.states import ByState
-from parametric.counterexample.claim import Claim
 from parametric.counterexample.evidence import Evidence
+from parametric.counterexample.reachability_bound import ReachabilityBound
 from parametric.statespace.sparse import StateSpace
+from parametric.support.arrays import Ints, indices_of
 
 
 class PartialPolicy(ByState[str]):
@@ -27,7 +27,7 @@ class PartialPolicy(ByState[str]):
         return self._actions[state]
 
 
-def policy_of(claim: Claim, evidence: Evidence) -> PartialPolicy | dict[int, PartialPolicy] | None:
+def policy_of(claim: ReachabilityBound, evidence: Evidence) -> PartialPolicy | dict[int, PartialPolicy] | None:
     actions, step = evidence.actions, evidence.step
     if actions is None:
         return None

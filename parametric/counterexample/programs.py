@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import coo_array, csr_array, eye_array, vstack
 
-from parametric.arrays import Floats, Mask
+from parametric.support.arrays import Floats, Mask
 
 SLACK = 3e-5  # How far to loosen a constraint: well clear of the tolerance of HiGHS, which is 1e-6.
 

@@ -9,19 +9,20 @@ import numpy as np
 
 from parametric.algebra.numbers import enclose, to_fraction
 from parametric.algebra.table import ONE, ZERO, FunctionTable
-from parametric.arrays import Floats, Ints, Longs, Mask, gather_segments, indices_of, ranks
-from parametric.counterexample.claim import Claim
+from parametric.counterexample.reachability_bound import ReachabilityBound
 from parametric.elimination.exact import solve_exactly
 from parametric.graph.graph import Graph, keep_edges
-from parametric.language.properties import Optimum, Probability, Until, Window
+from parametric.language.properties import Direction, Probability, Until, Window
 from parametric.language.syntax import Label, Type
 from parametric.numeric.points import bounds_at
 from parametric.reduction.prepare import prepare
-from parametric.statespace.layout import Layout
+from parametric.reduction.problem import Time
+from parametric.statespace.explore.layout import Layout
+from parametric.statespace.explore.values import PackedValues
 from parametric.statespace.model import Model
 from parametric.statespace.points import signs_at
 from parametric.statespace.sparse import Rows, StateSpace
-from parametric.statespace.values import PackedValues
+from parametric.support.arrays import Floats, Ints, Longs, Mask, gather_segments, indices_of, ranks
 
 LOST = -1  # The target of an edge whose probability does not count.
 
@@ -67,14 +68,14 @@ def with_sink(rows: Rows) -> Rows:
 class Proof:
     """The greatest probability of reaching the goal of a part, by the sound solver."""
 
-    def __init__(self, claim: Claim, part: Part, *, policy: bool = False) -> None:
+    def __init__(self, claim: ReachabilityBound, part: Part, *, policy: bool = False) -> None:
         self._claim, self._part, self._policy = claim, part, policy
         self._reached = live_graph(part.rows).reachable(part.initial)
         rows, self._choices = cut(part.rows, self._reached)
         self._entry = ranks(self._reached)[part.initial]
         model = _as_model(claim.model, part.functions, with_sink(rows), part.goal[self._reached], self._entry)
         path = Until(Label(Type.BOOL, "stay"), Label(Type.BOOL, "goal"), part.windows)
-        query = Probability(Type.REAL, Optimum.MAX if model.kind.has_choices else None, None, path)
+        query = Probability(Type.REAL, Direction.MAX if model.kind.has_choices else None, None, path)
         self._prepared = prepare(model, query, all_states=True, lump=False, policy=policy)
         self._signs = signs_at(part.functions, part.point)
         self._reduction = self._prepared.reduce(self._signs)
@@ -117,7 +118,7 @@ class Proof:
 
     def _exactly(self, places: Longs) -> list[Fraction | None]:
         """A timed probability is None unless it is 0 or 1."""
-        if self._reduction.problem.time is None:
+        if not isinstance(self._reduction.problem.horizon, Time):
             values, self._exact_policy = solve_exactly(self._reduction.problem, self._part.point, self._bounds.policy)
             return [to_fraction(values[state]) for state in self._states[places].tolist()]
         extremes = self._prepared.qualitative(self._signs)

@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from parametric.calls import GRACE_SECONDS, Clock, OutOfTime, interruptibly
 from parametric.checking.states import state_text
 from parametric.counterexample import assemble
-from parametric.counterexample.claim import Claim, PropertyHolds, read_claims
 from parametric.counterexample.directed import Heuristic, Options
 from parametric.counterexample.evidence import Values
 from parametric.counterexample.options import KINDS, SEARCHES, TIME_LIMIT
+from parametric.counterexample.reachability_bound import PropertyHolds, ReachabilityBound, read_claims
 from parametric.counterexample.result import Counterexample
 from parametric.errors import Error, suggestion
 from parametric.language.evaluation import evaluate
 from parametric.language.properties import Property
 from parametric.statespace.model import Model
 from parametric.statespace.points import read_point
+from parametric.support.calls import GRACE_SECONDS, Clock, OutOfTime, interruptibly
 
 _PATHS = 10_000
 _TIMED_PATHS = 100
@@ -71,7 +71,7 @@ def _require_limits(options: dict[str, Any]) -> None:
 
 
 def _refute(
-    claim: Claim,
+    claim: ReachabilityBound,
     kind: str,
     seconds: float,
     max_paths: int | None,
@@ -97,7 +97,7 @@ def _refute(
     return assemble.minimal(claim, seconds) if kind == "minimal" else assemble.commands(claim, seconds)
 
 
-def _read_heuristic(claim: Claim, heuristic: str | Heuristic) -> Heuristic:
+def _read_heuristic(claim: ReachabilityBound, heuristic: str | Heuristic) -> Heuristic:
     if callable(heuristic):
         return partial(_estimate, heuristic)
     if not isinstance(heuristic, str):

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from parametric.algebra.numbers import to_text
-from parametric.arrays import Ints
+from parametric.algebra.wording import number_text, point_text
 from parametric.checking.states import state_text
-from parametric.counterexample.claim import Claim
 from parametric.counterexample.evidence import Evidence, Values, changes
 from parametric.counterexample.hierarchy import Hierarchy
 from parametric.counterexample.policy import PartialPolicy, policy_of
+from parametric.counterexample.reachability_bound import ReachabilityBound
 from parametric.counterexample.views import View
-from parametric.display import html
-from parametric.display.diagram import Edge, Node
-from parametric.display.text import number_text, point_text
 from parametric.language.syntax import Command
 from parametric.statespace.model import Model
-from parametric.text import counted
+from parametric.support import html
+from parametric.support.arrays import Ints
+from parametric.support.diagram import Edge, Node
+from parametric.support.text import counted
 
 _SHOWN_PATHS = 5
 _SHOWN_STEPS = 40
@@ -40,7 +40,7 @@ class Counterexample(View):
     format = "parametric-counterexample"
 
     kind: str
-    _claim: Claim
+    _claim: ReachabilityBound
     _evidence: Evidence
     lower: float
     upper: float

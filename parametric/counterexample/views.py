@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from parametric.display import html
-from parametric.display.diagram import Edge, Node
-from parametric.display.dot import to_dot
-from parametric.display.formats import require_figure_path
 from parametric.errors import Error
-from parametric.files import FilePath, require_writable, write_text
-from parametric.showing import show
+from parametric.support import html
+from parametric.support.diagram import Edge, Node
+from parametric.support.dot import to_dot
+from parametric.support.figure_formats import require_figure_path
+from parametric.support.files import FilePath, require_writable, write_text
+from parametric.support.showing import show
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,10 +12,9 @@ import numpy as np
 from flint import fmpq
 
 from parametric.algebra.numbers import to_fraction
-from parametric.arrays import Ints, Longs, Mask
-from parametric.counterexample.claim import Claim
+from parametric.algebra.wording import number_text
 from parametric.counterexample.proof import Part, Proof, losing
-from parametric.display.text import number_text
+from parametric.counterexample.reachability_bound import ReachabilityBound
 from parametric.elimination.exact import Rationals
 from parametric.errors import Error, UnsupportedError
 from parametric.evaluation.at_points import decide_at
@@ -24,6 +23,7 @@ from parametric.language.syntax import Expression
 from parametric.language.traversal import has_operator
 from parametric.statespace.points import require_valid
 from parametric.statespace.sparse import Origins, StateSpace
+from parametric.support.arrays import Ints, Longs, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class FaultyCertificate(RuntimeError):
 class Violation:
     """Raises `PropertyHolds` unless the claim provably fails in some initial state."""
 
-    def __init__(self, claim: Claim, *, origins: bool = False) -> None:
+    def __init__(self, claim: ReachabilityBound, *, origins: bool = False) -> None:
         self.claim = claim
         self.space = _explore(claim, origins)
         require_valid(self.space, claim.point)
@@ -145,18 +145,18 @@ class Violation:
         return list(places), factor
 
 
-def _explore(claim: Claim, origins: bool) -> StateSpace:
+def _explore(claim: ReachabilityBound, origins: bool) -> StateSpace:
     """The choices of an MDP are named by their commands, if the model has any."""
     with suppress(UnsupportedError):
         return claim.model.explore(claim.stop, depth=claim.depth, origins=origins or claim.model.kind.has_choices)
     return claim.model.explore(claim.stop, depth=claim.depth, origins=origins)
 
 
-def satisfying(claim: Claim, space: StateSpace, condition: Expression) -> Mask:
+def satisfying(claim: ReachabilityBound, space: StateSpace, condition: Expression) -> Mask:
     if has_operator(condition):
         return decide_at(claim.model, claim.point)(space, condition)
     return space.values.satisfying(condition)
 
 
-def too_close(claim: Claim) -> Error:
+def too_close(claim: ReachabilityBound) -> Error:
     return Error(f"the probability is too close to the bound {number_text(claim.threshold)} to tell if it is violated")

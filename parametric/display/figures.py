@@ -15,7 +15,7 @@ from matplotlib.transforms import offset_copy
 from parametric.algebra.arguments import require_known
 from parametric.algebra.numbers import Number, exact
 from parametric.errors import Error
-from parametric.files import FilePath, replacing
+from parametric.support.files import FilePath, replacing
 
 Size = tuple[float, float]
 Logarithmic = bool | str | Collection[str]

@@ -6,9 +6,9 @@ from flint import fmpq_mpoly
 
 from parametric.algebra.printing import PLAIN, write_polynomial
 from parametric.algebra.rational import RationalFunction, ring_names
-from parametric.display import html
-from parametric.display.text import with_short_numbers
-from parametric.text import abridged, counted
+from parametric.algebra.wording import with_short_numbers
+from parametric.support import html
+from parametric.support.text import abridged, counted
 
 if TYPE_CHECKING:
     from parametric.solving.solution import Solution

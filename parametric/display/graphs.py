@@ -11,12 +11,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyBboxPatch, Polygon
 from matplotlib.text import Text
 
-from parametric.arrays import Floats
-from parametric.display.diagram import MOST_EDGES, MOST_NODES, Edge, Node
 from parametric.display.figures import BLUE, INK, RED, VERBATIM, axes_or_new, figure_of, set_title
 from parametric.display.layers import Layout, lay_out
 from parametric.errors import Error
-from parametric.text import abridged
+from parametric.support.arrays import Floats
+from parametric.support.diagram import MOST_EDGES, MOST_NODES, Edge, Node
+from parametric.support.text import abridged
 
 __all__ = ["MOST_EDGES", "MOST_NODES", "Edge", "Node", "draw_graph", "fit_figure"]
 

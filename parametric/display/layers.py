@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from parametric.arrays import Floats
+from parametric.support.arrays import Floats
 
 Link = tuple[int, int]
 

@@ -7,14 +7,14 @@ from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 from parametric.algebra.table import ONE
-from parametric.arrays import Ints, Mask
-from parametric.display import html
-from parametric.display.diagram import MOST_NODES, Edge, Node
-from parametric.display.dot import to_dot
 from parametric.errors import Error
-from parametric.showing import show
 from parametric.statespace.sparse import StateSpace
-from parametric.text import abridged
+from parametric.support import html
+from parametric.support.arrays import Ints, Mask
+from parametric.support.diagram import MOST_NODES, Edge, Node
+from parametric.support.dot import to_dot
+from parametric.support.showing import show
+from parametric.support.text import abridged
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

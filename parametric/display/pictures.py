@@ -7,10 +7,10 @@ from html import escape
 
 from matplotlib.axes import Axes
 
-from parametric.display.diagram import Edge, Node
 from parametric.display.figures import detached_axes, figure_of
 from parametric.display.graphs import draw_graph, fit_figure
-from parametric.display.html import Html
+from parametric.support.diagram import Edge, Node
+from parametric.support.html import Html
 
 _PIXELS_PER_INCH = 90
 

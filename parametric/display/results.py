@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from parametric.arrays import Floats
+from parametric.algebra.wording import number_text, with_short_numbers
 from parametric.checking.policy import Policy
 from parametric.checking.result import Result, value_text
 from parametric.checking.states import ByState
-from parametric.display import html
-from parametric.display.text import number_text, with_short_numbers
 from parametric.errors import Error
-from parametric.text import abridged, list_names
+from parametric.support import html
+from parametric.support.arrays import Floats
+from parametric.support.text import abridged, list_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,7 +86,7 @@ def plot_result(
 ) -> "Axes":
     """A curve over time or over one parameter, or the contours of a grid of two. A bound shows what it compares."""
     from parametric.display.figures import logarithmic_names, set_title
-    from parametric.display.values import draw_contours, draw_curves
+    from parametric.display.value_plots import draw_contours, draw_curves
 
     if not 1 <= len(result.axes) <= 2:
         found = f"{list_names(result.axes)} vary" if result.axes else "this result is for a single point"

@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from parametric.algebra.numbers import Number, to_float
-from parametric.arrays import Floats
+from parametric.algebra.wording import point_text
 from parametric.display.figures import Logarithmic, logarithmic_names, read_fixed, require_positive, set_title
-from parametric.display.text import point_text
-from parametric.display.values import draw_contours, draw_curves, draw_surface
+from parametric.display.value_plots import draw_contours, draw_curves, draw_surface
 from parametric.errors import Error
-from parametric.statespace.sides import Region, Side, read_sides
-from parametric.text import list_names
+from parametric.statespace.region_syntax import Region, Side, read_sides
+from parametric.support.arrays import Floats
+from parametric.support.text import list_names
 
 if TYPE_CHECKING:
     from parametric.solving.solution import Solution

@@ -15,12 +15,21 @@ from numpy.typing import NDArray
 from parametric.algebra.polynomials import content
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO
-from parametric.arrays import Floats, Ints, Longs, Words, distinct_with_places, gather_segments, owners, starts_of
 from parametric.elimination.chain import Chain, Schedule
 from parametric.elimination.modular import Residues, from_residues, primes_for, to_residues
-from parametric.kernels import kernel
-from parametric.progress import Progress
-from parametric.settings import limits
+from parametric.support.arrays import (
+    Floats,
+    Ints,
+    Longs,
+    Words,
+    distinct_with_places,
+    gather_segments,
+    owners,
+    starts_of,
+)
+from parametric.support.kernels import kernel
+from parametric.support.progress import Progress
+from parametric.support.settings import limits
 
 _FEWEST_EDGES = 300
 _MOST_GRADES = 2**25

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from parametric.algebra.table import ZERO, FunctionTable
-from parametric.arrays import Ints, gather_segments, owners, starts_of
 from parametric.graph.components import components_of
-from parametric.kernels import kernel
-from parametric.reduction.problem import Problem
+from parametric.reduction.problem import Problem, Ratio
+from parametric.support.arrays import Ints, gather_segments, owners, starts_of
+from parametric.support.kernels import kernel
 
 StateList = Sequence[int] | Ints
 
@@ -49,7 +49,7 @@ def induced_chain(problem: Problem, policy: Ints) -> Chain:
     lengths[moving] = np.diff(offsets)
     reward = problem.final.copy()
     reward[moving] = problem.reward[chosen]
-    duration = None if problem.duration is None else problem.duration[policy]
+    duration = problem.durations[policy] if isinstance(problem.horizon, Ratio) else None
     return Chain(problem.functions, starts_of(lengths), rows.target[edges], rows.weight[edges], reward, duration)
 
 

@@ -7,9 +7,9 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 from parametric.algebra.polynomials import require_room
 from parametric.algebra.table import ONE, ZERO
-from parametric.calls import check_cancelled
 from parametric.elimination.chain import Chain, Schedule, StateList, schedule
-from parametric.progress import Progress
+from parametric.support.calls import check_cancelled
+from parametric.support.progress import Progress
 
 
 class Field(Protocol):

@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, assert_never
 
 import numpy as np
 from flint import fmpq, fmpq_mat
 
 from parametric.algebra.numbers import to_fmpq
 from parametric.algebra.table import ZERO, FunctionTable
-from parametric.arrays import Ints, Mask, owners, starts_of
-from parametric.calls import check_cancelled
 from parametric.elimination.chain import cut_open, first_choices, induced_chain
+from parametric.elimination.chain_values import closed_components, long_run_ratios, require_rational
 from parametric.elimination.eliminate import DURATION, REWARD, Arithmetic, Number, System
-from parametric.elimination.values import closed_components, long_run_ratios, require_rational
 from parametric.graph.components import strong_components
-from parametric.progress import Progress
-from parametric.reduction.problem import Problem
-from parametric.settings import limits
+from parametric.reduction.problem import Absorption, Problem, Ratio, Steps, Time
+from parametric.support.arrays import Ints, Mask, owners, starts_of
+from parametric.support.calls import check_cancelled
+from parametric.support.progress import Progress
+from parametric.support.settings import limits
 
 _SMALLEST_DENSE_BLOCK = 12
 
@@ -76,7 +76,7 @@ def solve_exactly(
     if problem.inner is not None:
         inner_values, inner_policy = solve_exactly(problem.inner.problem, point, policy[1:] if policy else None)
         linked = np.flatnonzero(problem.inner.state >= 0)
-        if problem.steps is None:
+        if not isinstance(problem.horizon, Steps):
             linked = linked[np.diff(problem.rows.choice_start)[linked] == 0]
         given = {state: inner_values[problem.inner.state[state]] for state in linked.tolist()}
     problem = _without_vanished_edges(problem, numbers)
@@ -84,12 +84,15 @@ def solve_exactly(
     if policy:
         is_own = (policy[0] >= problem.rows.choice_start[:-1]) & (policy[0] < problem.rows.choice_start[1:])
         choices[is_own] = policy[0][is_own]
-    if problem.steps is not None:
-        values = _repeat_steps(problem, problem.steps, numbers, given, choices)
-    elif problem.duration is not None:
-        values = _optimise_ratio(problem, problem.duration, numbers, choices)
-    else:
-        values = _optimise_total(problem, numbers, given, choices)
+    match problem.horizon:
+        case Steps(count):
+            values = _repeat_steps(problem, count, numbers, given, choices)
+        case Ratio(duration):
+            values = _optimise_ratio(problem, duration, numbers, choices)
+        case Absorption() | Time():  # A time has been refused.
+            values = _optimise_total(problem, numbers, given, choices)
+        case _:
+            assert_never(problem.horizon)
     return ExactSolution(values, [choices, *inner_policy])
 
 

@@ -17,7 +17,7 @@ from parametric.elimination.exact import Rationals
 from parametric.elimination.factored import solve_factored
 from parametric.elimination.interpolation import Interpolation
 from parametric.elimination.variables import Given, with_fewer_parameters
-from parametric.progress import Progress
+from parametric.support.progress import Progress
 
 _LONG_DENOMINATOR = 300
 _MOST_INTERPOLATED_PARAMETERS = 32

@@ -10,8 +10,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from parametric.arrays import Floats, Ints, Longs
-from parametric.kernels import as_long, kernel, subroutine
+from parametric.support.arrays import Floats, Ints, Longs
+from parametric.support.kernels import as_long, kernel, subroutine
 
 LANES = 64
 PRIME_BITS = 40  # The primes are just above this power of two.

@@ -16,16 +16,16 @@ from flint import fmpq, fmpq_mpoly
 from parametric.algebra.polynomials import common_denominator
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ONE, ZERO
-from parametric.arrays import Floats, Longs, starts_of
 from parametric.elimination.chain import Chain, Schedule
 from parametric.elimination.eliminate import DURATION, REWARD, System
 from parametric.elimination.grid import LANES, LONGEST_SUM, PRIME_BITS, interpolate, solve_on_grid
 from parametric.elimination.modular import from_residues, primes_from
 from parametric.graph.components import components_of
 from parametric.graph.ordering import elimination_plan
-from parametric.progress import Progress
-from parametric.settings import limits
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import Floats, Longs, starts_of
+from parametric.support.progress import Progress
+from parametric.support.settings import limits
 
 _MOST_WORK_PER_EDGE = 2000
 _MOST_UNLUCKY_PRIMES = 32

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from parametric.algebra.table import ZERO
-from parametric.arrays import Ints, gather_segments
 from parametric.elimination.chain import StateList
-from parametric.reduction.problem import Inner, Problem
-from parametric.settings import limits
+from parametric.reduction.problem import Inner, Problem, Steps
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import Ints, gather_segments
+from parametric.support.settings import limits
 
 _BYTES_PER_EDGE = 128  # In the lists that elimination reads.
 
@@ -25,7 +25,7 @@ def unroll(problem: Problem, wanted: StateList, expanding: bool = False) -> Unro
 
     If functions are `expanding`, each step may add to their degree.
     """
-    if problem.steps is None:
+    if not isinstance(problem.horizon, Steps):
         return Unrolled(problem, np.asarray(wanted, np.int32))
     rows = problem.rows
     state_edges = rows.edge_start[rows.choice_start]

@@ -8,9 +8,9 @@ from flint import fmpq_mpoly
 
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Ints, distinct
 from parametric.elimination.chain import Chain
 from parametric.elimination.eliminate import DURATION, REWARD, System
+from parametric.support.arrays import Ints, distinct
 
 Given = Mapping[int, RationalFunction]
 Restore = Callable[[System[RationalFunction]], System[RationalFunction]]

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from parametric.algebra.bounds import Bounds, Truth
 from parametric.algebra.numbers import to_fmpq, to_fraction
 from parametric.algebra.table import ONE, ZERO
-from parametric.arrays import Floats, Ints, Longs, Mask, distinct_with_places
 from parametric.errors import Error, UnsupportedError
+from parametric.evaluation.enclosing import Enclosing, compare_bounds, enclose_exacts
 from parametric.evaluation.evaluator import Cells, nested_truths, number, select, truth
 from parametric.evaluation.exact import Exactly, Exacts, Operands, apply_extended
-from parametric.evaluation.intervals import Enclosing, compare_bounds, enclose_exacts
 from parametric.evaluation.point_sets import PointSet
 from parametric.evaluation.quantiles import quantile_values
 from parametric.evaluation.queries import NestedTruths, PreparedQueries
@@ -28,7 +27,8 @@ from parametric.reduction.intervals import VanishingEdgesError
 from parametric.reduction.problem import INFINITE, MINUS_INFINITE, Decide, Problem
 from parametric.statespace.model import Model
 from parametric.statespace.sparse import StateSpace
-from parametric.workers import Workers
+from parametric.support.arrays import Floats, Ints, Longs, Mask, distinct_with_places
+from parametric.support.workers import Workers
 
 # Values at some states of a problem and some points of the batch; the last two axes run over these.
 Engine = Callable[[Problem, Ints, Longs], NDArray[Any]]

@@ -12,7 +12,6 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from parametric.algebra.bounds import Truth
-from parametric.arrays import Longs, Mask, equal_columns
 from parametric.errors import Error, UnsupportedError
 from parametric.evaluation.queries import NestedTruths, PreparedQueries, States
 from parametric.language.core import (
@@ -29,6 +28,7 @@ from parametric.language.core import (
 )
 from parametric.language.properties import Quantile, Query
 from parametric.language.syntax import Expression
+from parametric.support.arrays import Longs, Mask, equal_columns
 
 Table = TypeVar("Table")
 

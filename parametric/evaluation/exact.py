@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parametric.algebra.bounds import Truth
-from parametric.arrays import Mask
 from parametric.errors import Error, Position, UnsupportedError
 from parametric.evaluation.evaluator import Cells, Interpretation, number
 from parametric.language.core import Aggregate, Calculation, NormalForm, Plain
 from parametric.language.evaluation import RELATIONS, apply_op
 from parametric.language.irrational import Irrational
 from parametric.language.syntax import Literal, Op, Type
+from parametric.support.arrays import Mask
 
 # A float stands for an infinity, or as NaN for what is undefined.
 Exacts = NDArray[np.object_]

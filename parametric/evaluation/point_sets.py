@@ -14,13 +14,13 @@ from parametric.algebra.floats import function_signs
 from parametric.algebra.numbers import exact, to_text
 from parametric.algebra.piecewise import Signs
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Floats, Ints, Longs
 from parametric.errors import Error
 from parametric.numeric.enclosure import Points
 from parametric.reduction.problem import Reduction
 from parametric.statespace.points import read_point, require_names, require_valid, signs_at
 from parametric.statespace.sparse import StateSpace
-from parametric.text import list_names
+from parametric.support.arrays import Floats, Ints, Longs
+from parametric.support.text import list_names
 
 Point = tuple[Fraction, ...]
 At = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None

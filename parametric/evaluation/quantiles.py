@@ -13,7 +13,6 @@ import numpy as np
 
 from parametric.algebra.numbers import to_fraction
 from parametric.algebra.table import ZERO
-from parametric.arrays import Longs, Mask, distinct, distinct_with_places
 from parametric.errors import Error, UnsupportedError
 from parametric.evaluation.evaluator import Cells
 from parametric.evaluation.exact import Exacts
@@ -22,13 +21,14 @@ from parametric.evaluation.queries import PreparedQueries
 from parametric.graph.ends import end_components
 from parametric.graph.graph import Graph, keep_edges
 from parametric.language.evaluation import RELATIONS
-from parametric.language.properties import Optimum, Probability, Quantile, Threshold, Until, Window
+from parametric.language.properties import Direction, Probability, Quantile, Threshold, Until, Window
 from parametric.language.syntax import FALSE, TRUE, Expression, Literal, Op, RewardStructure, Type
 from parametric.language.traversal import disjunction, footprint_of, negate
-from parametric.reduction.costs import edge_costs
+from parametric.reduction.queries.costs import edge_costs
 from parametric.statespace.model import Model
 from parametric.statespace.points import signs_at
 from parametric.statespace.sparse import Rewards
+from parametric.support.arrays import Longs, Mask, distinct, distinct_with_places
 
 
 class Decider(Protocol):
@@ -67,8 +67,8 @@ class _Search:
         self._rises = self._is_high != path.negated
         self.holds_finally = self._rises == (self._threshold.relation in (Op.GREATER, Op.AT_LEAST))
         self._is_mdp = evaluator.queries.model.kind.has_choices
-        self._avoids_goal = self._is_mdp and (query.optimum is Optimum.MIN) != path.negated
-        if quantile.optimum is (Optimum.MAX if self.holds_finally else Optimum.MIN):
+        self._avoids_goal = self._is_mdp and (query.optimum is Direction.MIN) != path.negated
+        if quantile.optimum is (Direction.MAX if self.holds_finally else Direction.MIN):
             side, other = ("larger", "min") if self.holds_finally else ("smaller", "max")
             message = f"where this threshold holds, it holds for every {side} bound too; ask for {other} instead"
             raise Error(message, quantile.position)
@@ -158,7 +158,7 @@ class _Search:
         """A policy defeats all large lower bounds by getting to where it can avoid the goal or all costs."""
 
         def avoidable(path: Until) -> Expression:
-            query = replace(self._query, optimum=Optimum.MIN, path=path)
+            query = replace(self._query, optimum=Direction.MIN, path=path)
             return Threshold(Type.BOOL, query, Op.AT_MOST, Literal(Type.INT, 0))
 
         paying = Until(TRUE, TRUE, (Window(low=Fraction(0), low_strict=True, cost=self._window.cost),))

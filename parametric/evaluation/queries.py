@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parametric.arrays import Ints, Mask, indices_of
 from parametric.language.core import INITIAL, Aggregate, NormalForms, Pick, Plain, nested_conditions
 from parametric.language.properties import Filter, Quantile, Query
 from parametric.language.syntax import FALSE, TRUE, Expression, Type
@@ -16,10 +15,11 @@ from parametric.language.traversal import has_operator
 from parametric.reduction.intervals import PreparedIntervals
 from parametric.reduction.prepare import prepare
 from parametric.reduction.problem import Prepared
-from parametric.statespace.depth import Ceiling
+from parametric.statespace.explore.depth import Ceiling
+from parametric.statespace.explore.values import packed
 from parametric.statespace.model import Model
 from parametric.statespace.sparse import Constraint, StateSpace
-from parametric.statespace.values import packed
+from parametric.support.arrays import Ints, Mask, indices_of
 
 # Where each nested condition of a query holds, in the whole model.
 NestedTruths = Mapping[Expression, Mask]

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from parametric.algebra.numbers import to_fraction
-from parametric.arrays import Floats, Ints
-from parametric.elimination.intervals import exact_values
+from parametric.elimination.interval_games import exact_values
 from parametric.evaluation.exact import Exacts
 from parametric.numeric.points import bounds_at
 from parametric.numeric.solver import Solver
 from parametric.reduction.problem import Problem
-from parametric.workers import Workers
+from parametric.support.arrays import Floats, Ints
+from parametric.support.workers import Workers
 
 Points = Sequence[Sequence[Fraction]]
 

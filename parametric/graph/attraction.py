@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parametric.arrays import Ints, Mask
 from parametric.graph.graph import Graph
-from parametric.kernels import kernel
+from parametric.support.arrays import Ints, Mask
+from parametric.support.kernels import kernel
 
 
 class Attraction(NamedTuple):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parametric.arrays import Ints
-from parametric.kernels import as_long, kernel
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import Ints
+from parametric.support.kernels import as_long, kernel
 
 
 class Components(NamedTuple):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parametric.arrays import Ints, Mask, indices_of, mask_of, ranks
 from parametric.graph.components import components_of
 from parametric.graph.graph import Graph
-from parametric.kernels import kernel
+from parametric.support.arrays import Ints, Mask, indices_of, mask_of, ranks
+from parametric.support.kernels import kernel
 
 _FIRST_BUDGET = 16
 

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from parametric.algebra.table import ONE
-from parametric.arrays import Ints, Mask, gather_segments, indices_of, mask_of, owners, ranks
 from parametric.graph.components import Components, strong_components
-from parametric.kernels import kernel
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import Ints, Mask, gather_segments, indices_of, mask_of, owners, ranks
+from parametric.support.kernels import kernel
 
 
 class Graph:

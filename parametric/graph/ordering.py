@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from parametric.arrays import Ints, Longs, Mask, starts_of
 from parametric.graph.components import Components
-from parametric.kernels import kernel, subroutine
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import Ints, Longs, Mask, starts_of
+from parametric.support.kernels import kernel, subroutine
 
 _BUCKETS = 256
 _EXACT_COSTS = 32

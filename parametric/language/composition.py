@@ -6,7 +6,7 @@ from functools import reduce
 from parametric.errors import Error, suggestion
 from parametric.language.parsing import Node, Text
 from parametric.language.syntax import Command, Synchronisation
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 Groups = tuple[tuple[int, ...], ...]
 # For each action of the alphabet ("" is none), the ways to take it. With no way, the action blocks its partners.

@@ -9,7 +9,7 @@ from parametric.algebra.numbers import exact
 from parametric.errors import Error, Position, suggestion
 from parametric.language.operators import constant_value, literal, require_type, widen
 from parametric.language.syntax import Expression, Literal, Parameter, Type
-from parametric.text import read_assignments, split_list
+from parametric.support.text import read_assignments, split_list
 
 Constants = Mapping[str, object] | str | None
 Parameters = Iterable[str] | str | None

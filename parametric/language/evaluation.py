@@ -18,7 +18,7 @@ from parametric.errors import Error, Position, UnsupportedError
 from parametric.language.irrational import Irrational, rational_logarithm, rational_root
 from parametric.language.syntax import Apply, Expression, Fault, Label, Literal, Op, Parameter, Type, Value, Variable
 from parametric.language.traversal import first_parameter
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from parametric.algebra.balls import working_precision
 from parametric.algebra.numbers import to_fmpq
 from parametric.errors import Position, UnsupportedError
 from parametric.language.syntax import Op
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 _PRECISIONS = (128, 1024, 16384)
 _ROUNDING_BITS = 200

@@ -8,7 +8,7 @@ from parametric.errors import Error, Position
 from parametric.language.evaluation import evaluate, not_rational
 from parametric.language.syntax import FALSE, TRUE, Apply, Expression, Literal, Op, Type, Value
 from parametric.language.traversal import conjunction, disjunction, first_parameter, negate, walk
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 _LOGICAL = frozenset({Op.NOT, Op.AND, Op.OR, Op.IMPLIES})
 _EQUALITIES = frozenset({Op.EQUAL, Op.UNEQUAL})

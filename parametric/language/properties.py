@@ -10,9 +10,12 @@ from parametric.errors import Error
 from parametric.language.syntax import TRUE, Compound, Expression, Kind, Op, RewardStructure
 
 
-class Optimum(StrEnum):
+class Direction(StrEnum):
     MIN = "min"
     MAX = "max"
+
+
+Optimum = Direction  # Pickled results name it so.
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,8 @@ class Footprint:
 class Query(Operator, ABC):
     """A number for each state. `optimum` is set on every MDP; `nature` resolves intervals."""
 
-    optimum: Optimum | None
-    nature: Optimum | None
+    optimum: Direction | None
+    nature: Direction | None
 
     @abstractmethod
     def footprint(self, kind: Kind) -> Footprint: ...
@@ -221,7 +224,7 @@ class Quantile(Operator):
     """The least or greatest value of `variable`, an end of one of the windows, at which `threshold` holds."""
 
     variable: str
-    optimum: Optimum | None
+    optimum: Direction | None
     threshold: Threshold
 
     @property

@@ -11,11 +11,11 @@ from parametric.language.operators import build, constant_integer, within_limits
 from parametric.language.parsing import Node, Text
 from parametric.language.properties import (
     CumulativeReward,
+    Direction,
     InstantReward,
     LongRunProbability,
     LongRunReward,
     Next,
-    Optimum,
     Probability,
     Quantile,
     Query,
@@ -31,7 +31,7 @@ from parametric.language.syntax import TRUE, Expression, Op, RewardStructure, Ty
 _PATHS = ("unary_path", "binary_path")
 _FILTER_SYMBOLS = {"+": "sum", "&": "forall", "|": "exists", "values": "printall"}
 
-Players = tuple[Optimum | None, Optimum | None]
+Players = tuple[Direction | None, Direction | None]
 
 
 class PropertyScope(Scope):
@@ -62,7 +62,7 @@ class PropertyScope(Scope):
         suffix += optimum.text if (optimum := node.part("OPTIMUM")) else ""
         bound = node.part("threshold")
         relation = Op(bound.parts[0].text) if bound else None
-        written = [Optimum(suffix[start : start + 3]) for start in range(0, len(suffix), 3)]
+        written = [Direction(suffix[start : start + 3]) for start in range(0, len(suffix), 3)]
         if len(written) > 2:
             raise Error("an operator takes at most two of min and max", position)
         players = self._signature.players(written, relation, letter, position)
@@ -205,7 +205,7 @@ class PropertyScope(Scope):
         if isinstance(inner, Threshold) and isinstance(inner.query, Probability):
             windows = inner.query.path.windows if isinstance(inner.query.path, Until) else ()
             if [end for window in windows for end in (window.low, window.high)].count(variable) == 1:
-                optimum = Optimum(direction[0]) if direction else None
+                optimum = Direction(direction[0]) if direction else None
                 return Quantile(Type.REAL, variable, optimum, inner, position=position)
         example = f'quantile({variable}, P>=0.9 [F{{"cost"}}<={variable} goal])'
         raise Error(f"a quantile needs a threshold whose path has '{variable}' as one bound, as in {example}", position)

@@ -7,11 +7,11 @@ from fractions import Fraction
 from parametric.errors import Error, Position, UnsupportedError, suggestion
 from parametric.language.operators import ONE, ZERO, constant_value, require_plain, require_type
 from parametric.language.properties import (
+    Direction,
     Filter,
     LongRunProbability,
     Next,
     Operator,
-    Optimum,
     Probability,
     Query,
     Threshold,
@@ -45,12 +45,12 @@ class Signature:
     has_reward_order: bool = True
 
     def players(
-        self, written: Sequence[Optimum], relation: Op | None, letter: str, position: Position
-    ) -> tuple[Optimum | None, Optimum | None]:
+        self, written: Sequence[Direction], relation: Op | None, letter: str, position: Position
+    ) -> tuple[Direction | None, Direction | None]:
         """The aims of scheduler and nature. A threshold without min or max speaks of the worst case."""
         is_mdp = self.kind.has_choices
         if not written and relation is not None:
-            written = [Optimum.MIN if relation in (Op.GREATER, Op.AT_LEAST) else Optimum.MAX]
+            written = [Direction.MIN if relation in (Op.GREATER, Op.AT_LEAST) else Direction.MAX]
         if not written and (is_mdp or self.has_intervals):
             model = "an MDP" if is_mdp else "an interval model"
             raise Error(f"{letter}=? has no single value on {model}; write {letter}min=? or {letter}max=?", position)
@@ -139,7 +139,7 @@ def quantified(signature: Signature, exists: bool, path: Next | Until, position:
     )
     if isinstance(path, Until) and not is_finite and path.negated == exists:
         raise UnsupportedError("CTL on infinite paths (E [G ...], A [F ...]) is not supported; use P>=1", position)
-    optimum, nature = signature.players([Optimum.MAX if exists else Optimum.MIN], None, "P", position)
+    optimum, nature = signature.players([Direction.MAX if exists else Direction.MIN], None, "P", position)
     query = Probability(Type.REAL, optimum, nature, path, position=position)
     return threshold(query, Op.GREATER if exists else Op.AT_LEAST, ZERO if exists else ONE, position)
 

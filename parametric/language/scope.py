@@ -10,7 +10,7 @@ from parametric.language.constants import Choices, missing_error, settle
 from parametric.language.operators import ONE, build, first_match, literal, widen
 from parametric.language.parsing import Node, Text
 from parametric.language.syntax import FALSE, TRUE, Expression, Literal, Op, Type
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 # Each function's operator and its number of arguments, where that is fixed.
 _FUNCTIONS = {

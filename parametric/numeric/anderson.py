@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from parametric.arrays import Floats, Mask
-from parametric.kernels import kernel
 from parametric.numeric.lanes import (
     LaneArray,
     aligned_zeros,
@@ -17,6 +15,8 @@ from parametric.numeric.lanes import (
     where,
 )
 from parametric.numeric.sweeps import UNDERFLOW
+from parametric.support.arrays import Floats, Mask
+from parametric.support.kernels import kernel
 
 _MEMORY = 5
 # Each state's rows in the history: the last differences of residuals, the residual, then the same for images.

@@ -9,9 +9,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF
-from parametric.arrays import Floats, Ints
-from parametric.calls import check_cancelled
-from parametric.kernels import kernel
 from parametric.numeric import strategy
 from parametric.numeric.anderson import Anderson
 from parametric.numeric.game import Game
@@ -30,6 +27,9 @@ from parametric.numeric.lanes import (
 )
 from parametric.numeric.layout import Graph
 from parametric.numeric.sweeps import HUGE, UNDERFLOW, Numbers, vertex_value
+from parametric.support.arrays import Floats, Ints
+from parametric.support.calls import check_cancelled
+from parametric.support.kernels import kernel
 
 _MOST_ROUNDS = 60
 # A vanishing discount makes every policy absorbing. Each rate serves twice, first to find the gain.
@@ -73,7 +73,7 @@ def _notes(game: Game, row: int, begin: int, end: int) -> Floats:
     return game.notes[begin * strategy.NOTES + row : end * strategy.NOTES : strategy.NOTES]
 
 
-def solve_averages(game: Game, steps: strategy.Steps, factors: Floats, start: Ints, precision: float) -> None:
+def solve_averages(game: Game, steps: strategy.Pivots, factors: Floats, start: Ints, precision: float) -> None:
     """Strategy iteration on the consecutive, planned components with these offsets."""
     gains = _Gains(game, start)
     begin, end = gains.begin, gains.end

@@ -8,12 +8,12 @@ from flint import arb
 
 from parametric.algebra.balls import working_precision
 from parametric.algebra.numbers import enclose_ball
-from parametric.arrays import Floats, Ints
+from parametric.elimination.chain_values import chain_values
 from parametric.elimination.eliminate import Arithmetic
 from parametric.elimination.exact import Rationals
-from parametric.elimination.values import chain_values
 from parametric.reduction.intervals import IntervalProblem
 from parametric.reduction.problem import Problem
+from parametric.support.arrays import Floats, Ints
 
 _BITS = 192
 # With fewer states, exact numbers stay short.

@@ -6,12 +6,12 @@ Each choice has a pattern of its own with one vertex, which these kernels rewrit
 import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF
-from parametric.arrays import Floats, Ints
-from parametric.kernels import as_long, kernel, subroutine
 from parametric.numeric.lanes import LaneArray, load, store
 from parametric.numeric.layout import Graph
 from parametric.numeric.sweeps import HUGE, Numbers, sweep
-from parametric.sorting import sort_together
+from parametric.support.arrays import Floats, Ints
+from parametric.support.kernels import as_long, kernel, subroutine
+from parametric.support.sorting import sort_together
 
 # By entry: the lower end (or the reward), and the width of the interval (or the reward's radius). By choice: the
 # probability that the lower ends leave free. By edge: scratch space for keys, and the last order of each row.

@@ -9,8 +9,8 @@ from flint import fmpq, fmpq_mpoly
 
 from parametric.algebra.numbers import ROUNDOFF, enclose, to_float, to_fmpq, to_fraction
 from parametric.algebra.rational import RationalFunction
-from parametric.arrays import Floats
 from parametric.numeric.hulls import Hulls, Patterns
+from parametric.support.arrays import Floats
 
 _FEW_POINTS = 8
 _WIDEST_ENCLOSURE = 1e-13

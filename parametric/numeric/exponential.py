@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import cast
 
 import numpy as np
 from flint import arb, arb_mat, fmpq, fmpq_mat
 
 from parametric.algebra.balls import working_precision
 from parametric.algebra.numbers import enclose_ball, to_float, to_fmpq
-from parametric.arrays import Floats, Ints, owners
 from parametric.elimination.exact import solve_exactly
 from parametric.numeric.enclosure import Points
 from parametric.numeric.lanes import WIDE
 from parametric.numeric.solver import meets
 from parametric.reduction.intervals import IntervalProblem
-from parametric.reduction.problem import Problem
-from parametric.settings import limits
+from parametric.reduction.problem import Problem, Time
+from parametric.support.arrays import Floats, Ints, owners
+from parametric.support.settings import limits
 
 _MOST_STATES = 400
 _BITS = (192, 1280)
@@ -30,14 +31,14 @@ def can_solve(problem: Problem) -> bool:
 
 
 def timed_parts(problem: Problem) -> list[Problem]:
-    if problem.time is None:
+    if not isinstance(problem.horizon, Time):
         return []
     return [problem, *(timed_parts(problem.inner.problem) if problem.inner else [])]
 
 
 def count_jumps(problem: Problem, points: Sequence[Sequence[Fraction]], times: Sequence[Fraction] | None) -> float:
     """Roughly how many steps uniformisation takes."""
-    horizon = to_float(max([*(times or []), *(each.time or Fraction(0) for each in timed_parts(problem))]))
+    horizon = to_float(max([*(times or []), *(cast(Time, each.horizon).end for each in timed_parts(problem))]))
     batch = Points(points)
     weights = np.unique(np.concatenate([each.rows.weight for each in timed_parts(problem)])).tolist()
     rates = [batch.enclose(problem.functions[index])[1].max() for index in weights]
@@ -46,7 +47,7 @@ def count_jumps(problem: Problem, points: Sequence[Sequence[Fraction]], times: S
 
 def is_quicker(problem: Problem, points: Sequence[Sequence[Fraction]], times: Sequence[Fraction] | None) -> bool:
     """Whether uniformisation would take so many steps that this method wins."""
-    if problem.time is None or not can_solve(problem):
+    if not isinstance(problem.horizon, Time) or not can_solve(problem):
         return False
     jumps = count_jumps(problem, points, times)
     cost = _COST_PER_CUBE * problem.rows.num_states**3 * min(len(points), WIDE)
@@ -67,7 +68,7 @@ def enclose_at_times(
 
 
 def _values(problem: Problem, point: Sequence[Fraction], times: Sequence[Fraction] | None) -> list[list[arb]]:
-    times = times or [problem.time or Fraction(0)]
+    times = times or [cast(Time, problem.horizon).end]
     rows, size = problem.rows, problem.rows.num_states
     numbers = [to_fmpq(number) for number in point]
 
@@ -87,7 +88,7 @@ def _values(problem: Problem, point: Sequence[Fraction], times: Sequence[Fractio
     final = [arb(value(index)) for index in problem.final.tolist()]
     if problem.inner is not None:
         inner = problem.inner.problem
-        if inner.time is None:
+        if not isinstance(inner.horizon, Time):
             inherited = [arb(number) for number in solve_exactly(inner, point).values]
         else:
             (inherited,) = _values(inner, point, None)

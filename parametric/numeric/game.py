@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF
-from parametric.arrays import Floats, Ints, Mask, owners, starts_of
-from parametric.calls import check_cancelled
-from parametric.kernels import kernel
 from parametric.numeric.hulls import Hulls
 from parametric.numeric.lanes import aligned_zeros, as_lanes
 from parametric.numeric.layout import Layout
 from parametric.numeric.strategy import NOTES, STATUS, forget_strategies, improve
 from parametric.numeric.sweeps import HUGE, UNDERFLOW, Numbers, sweep
+from parametric.support.arrays import Floats, Ints, Mask, owners, starts_of
+from parametric.support.calls import check_cancelled
+from parametric.support.kernels import kernel
 
 # Edge visits between two returns to Python, where a run can be cancelled.
 WORK_PER_CALL = 20_000_000

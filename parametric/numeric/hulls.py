@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Floats, Ints
+from parametric.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

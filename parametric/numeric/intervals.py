@@ -10,7 +10,6 @@ import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF, to_signed_float
 from parametric.algebra.table import ONE, ZERO
-from parametric.arrays import Floats, Ints, gather_segments, owners
 from parametric.numeric.corners import choose_corners, take_steps
 from parametric.numeric.enclosure import Points
 from parametric.numeric.game import Game, Vertices
@@ -21,6 +20,8 @@ from parametric.numeric.layout import Layout
 from parametric.numeric.stage import Stage
 from parametric.numeric.uniformisation import values_at_times
 from parametric.reduction.intervals import LOWER_END, UPPER_END, IntervalProblem
+from parametric.reduction.problem import Ratio, Steps, Time
+from parametric.support.arrays import Floats, Ints, gather_segments, owners
 
 _MOST_ROUNDS = 100
 _ROUNDS_AT_FIRST_SLACK = 10
@@ -130,11 +131,11 @@ class IntervalStage(Stage):
     def run(self, game: Game, precision: float, asked: Ints | None) -> Floats:
         game = cast(_Game, game)  # It comes from `new_game`.
         states = self.layout.components.order if asked is None else asked
-        if self.problem.time is not None:
-            times = self._times or [self.problem.time]
+        if isinstance(self.problem.horizon, Time):
+            times = self._times or [self.problem.horizon.end]
             estimates, errors = values_at_times(game, _Jumps(game), times, states, precision, np.zeros(1))
             return (estimates + errors).reshape(-1, 1)
-        if self.problem.steps is not None or self.problem.duration is not None:
+        if isinstance(self.problem.horizon, Steps | Ratio):
             return super().run(game, precision, asked)
 
         slack = _FIRST_SLACK

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from parametric.arrays import Floats, Mask
 from parametric.numeric.anderson import Anderson
 from parametric.numeric.game import Game
 from parametric.numeric.lanes import aligned_zeros, as_lanes
 from parametric.numeric.sweeps import keep_inductive
+from parametric.support.arrays import Floats, Mask
 
 SWEEPS_PER_STEP = 4
 _LEAST_SLACK = 2e-16

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from parametric.arrays import Floats, Ints
-from parametric.kernels import kernel
 from parametric.numeric.layout import Graph
+from parametric.support.arrays import Floats, Ints
+from parametric.support.kernels import kernel
 
 # The first entry of each pattern, and the entries, at one point.
 Weights = tuple[Ints, Floats]

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-from parametric.arrays import Floats
+from parametric.support.arrays import Floats
 
 WIDE = 16
 _CACHE_LINE_FLOATS = 8

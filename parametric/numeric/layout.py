@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from parametric.algebra.table import ZERO
-from parametric.arrays import Ints, Mask, gather_segments, owners, starts_of
 from parametric.graph.components import Components, strong_components
-from parametric.kernels import kernel
 from parametric.numeric.hulls import Patterns
-from parametric.reduction.problem import Problem
-from parametric.sorting import sort_together
+from parametric.reduction.problem import Problem, Steps, Time
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import Ints, Mask, gather_segments, owners, starts_of
+from parametric.support.kernels import kernel
+from parametric.support.sorting import sort_together
 
 _BLOCK_STATES = 8192
 _SAMPLED_STATES = 2000
@@ -48,7 +48,7 @@ class Layout:
 def lay_out(problem: Problem, large: float = np.inf) -> Layout:
     """Densely cyclic components of more than `large` states keep their states' order, which suits the cache."""
     old = problem.rows
-    found = strong_components(old) if problem.time is None else _by_row_length(old)
+    found = _by_row_length(old) if isinstance(problem.horizon, Time) else strong_components(old)
     for component in np.flatnonzero(np.diff(found.start) > large).tolist():
         states = found.order[found.start[component] : found.start[component + 1]]
         if _share_of_back_edges(old, states) > _MOSTLY_ACYCLIC:
@@ -62,7 +62,7 @@ def lay_out(problem: Problem, large: float = np.inf) -> Layout:
     edge_start = starts_of(np.diff(old.edge_start)[old_choice])
     rows = Rows(choice_start, edge_start, np.empty_like(old.target), np.empty_like(old.weight))
     reward = problem.reward[old_choice]
-    duration = np.full_like(reward, ZERO) if problem.duration is None else problem.duration[old_choice]
+    duration = problem.durations[old_choice]
     pattern, example = np.empty_like(reward), np.empty_like(reward)
     cyclic = np.zeros(len(found.start) - 1, np.bool_)
     count = _copy_rows(
@@ -74,11 +74,7 @@ def lay_out(problem: Problem, large: float = np.inf) -> Layout:
         cyclic,
     )
 
-    valued = (
-        identity
-        if problem.steps is not None or problem.time is not None
-        else identity[choice_start[1:] == choice_start[:-1]]
-    )
+    valued = identity if isinstance(problem.horizon, Steps | Time) else identity[choice_start[1:] == choice_start[:-1]]
     finals, final_pattern = np.unique(problem.final[found.order[valued]], return_inverse=True)
     example = example[:count]
     weight_start, edges = gather_segments(edge_start, example)
@@ -87,7 +83,7 @@ def lay_out(problem: Problem, large: float = np.inf) -> Layout:
     entries[np.arange(len(edges)) + 2 * owners(weight_start)] = rows.weight[edges]
     entries[start[1:] - 2] = np.concatenate([reward[example], finals])
     entries[start[1 : count + 1] - 1] = duration[example]
-    patterns = Patterns(problem.functions, start, entries, rates=problem.time is not None)
+    patterns = Patterns(problem.functions, start, entries, rates=isinstance(problem.horizon, Time))
     return Layout(
         rows,
         components,

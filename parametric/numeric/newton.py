@@ -5,15 +5,15 @@ The search proves nothing. A candidate is checked with the same rounded operator
 
 import numpy as np
 
-from parametric.arrays import Floats, Ints, owners
-from parametric.calls import check_cancelled
 from parametric.graph.graph import sorted_by
-from parametric.kernels import kernel
 from parametric.numeric.game import Game
 from parametric.numeric.iteration import is_inductive
 from parametric.numeric.krylov import Equations, Weights
 from parametric.numeric.layout import Graph
 from parametric.numeric.sweeps import UNDERFLOW
+from parametric.support.arrays import Floats, Ints, owners
+from parametric.support.calls import check_cancelled
+from parametric.support.kernels import kernel
 
 _MOST_ROUNDS = 300
 _MOST_IDLE_ROUNDS = 4

@@ -9,16 +9,16 @@ from flint import fmpq
 
 from parametric.algebra.bounds import NEGLIGIBLE
 from parametric.algebra.numbers import enclose, to_float, to_fraction
-from parametric.arrays import Floats, Ints
 from parametric.elimination.exact import solve_exactly
-from parametric.elimination.intervals import exact_values, has_exact_values
+from parametric.elimination.interval_games import exact_values, has_exact_values
 from parametric.numeric import balls, exponential, renewal, squaring
 from parametric.numeric.enclosure import Points
 from parametric.numeric.solver import Solver, meets
-from parametric.progress import Progress
 from parametric.reduction.intervals import LOWER_END, IntervalProblem
-from parametric.reduction.problem import Problem
-from parametric.settings import limits
+from parametric.reduction.problem import Problem, Ratio, Time
+from parametric.support.arrays import Floats, Ints
+from parametric.support.progress import Progress
+from parametric.support.settings import limits
 
 _NUMBERS_PER_BATCH = 2**21
 _WORK_PER_BATCH = 2**32
@@ -72,7 +72,7 @@ def bounds_at(
         return PointBounds(lower, upper, policies)
     for case in np.flatnonzero(~meets(lower, upper, precision).all(axis=0)).tolist():
         known = lower[:, case], upper[:, case]
-        if solver.problem.time is None:
+        if not isinstance(solver.problem.horizon, Time):
             if not _tighten(solver, points[case], states, precision, known):
                 _require_exact_in_reach(solver, *known, precision)
                 lower[:, case], upper[:, case], policies = _exactly(solver, points[case], states, policies)
@@ -92,7 +92,7 @@ def _tighten(
     """Narrow the known bounds by the methods that come before exact numbers. Returns whether that was enough."""
     problem = solver.problem
     if balls.can_solve(problem):
-        if problem.inner is not None and problem.inner.problem.duration is not None:
+        if problem.inner is not None and isinstance(problem.inner.problem.horizon, Ratio):
             ratios = renewal.enclose_ratios(problem.inner.problem, point, precision)
             _narrow(known, solver.interval(Points([point]), states, precision, innermost=ratios))
         if _is_settled(solver, *known, precision):

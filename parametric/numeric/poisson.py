@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF
-from parametric.arrays import Floats
+from parametric.support.arrays import Floats
 
 # Probabilities below this are left out. Together they stay far below the kernels' allowance for underflow.
 _NEGLIGIBLE = 1e-280

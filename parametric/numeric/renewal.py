@@ -11,12 +11,12 @@ import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF
 from parametric.algebra.table import ZERO
-from parametric.arrays import Floats, Ints, owners
 from parametric.elimination.chain import cut_open, first_choices, induced_chain
 from parametric.graph.components import strong_components
 from parametric.numeric.enclosure import Points
 from parametric.numeric.solver import Solver
 from parametric.reduction.problem import Problem
+from parametric.support.arrays import Floats, Ints, owners
 
 _SETTLING_STEPS = 200
 
@@ -39,7 +39,7 @@ def enclose_ratios(problem: Problem, point: Sequence[Fraction], precision: float
         returning = Problem(problem.functions, rows, reward, np.full(size + 1, ZERO, np.int32))
         return np.stack(Solver(returning, one_point=True).interval(batch, references, precision / 4))[:, :, 0]
 
-    rewards, durations = total(problem.reward), total(problem.reward if problem.duration is None else problem.duration)
+    rewards, durations = total(problem.reward), total(problem.durations)
     with np.errstate(all="ignore"):
         ratios = (rewards[:, None] / durations).reshape(4, -1)
         error = 4 * ROUNDOFF * np.abs(ratios) + np.finfo(float).tiny

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from parametric.arrays import Floats, Ints, owners, starts_of
-from parametric.kernels import kernel
 from parametric.numeric.lanes import WIDE, LaneArray, aligned_zeros, as_lanes, gather, load, multiply_add, store
 from parametric.numeric.layout import Layout
-from parametric.settings import limits
+from parametric.support.arrays import Floats, Ints, owners, starts_of
+from parametric.support.kernels import kernel
+from parametric.support.settings import limits
 
 # A step must take long enough to hide the handing over between threads.
 _EDGES_PER_THREAD = 150_000

@@ -5,16 +5,16 @@ from fractions import Fraction
 
 import numpy as np
 
-from parametric.arrays import Floats, Ints, Mask
-from parametric.calls import check_cancelled, in_background
 from parametric.numeric.game import Game, Vertices
 from parametric.numeric.hulls import Cases
 from parametric.numeric.intervals import IntervalStage
 from parametric.numeric.lanes import WIDE
 from parametric.numeric.stage import PointStage, Stage, TimedStage
 from parametric.reduction.intervals import IntervalProblem
-from parametric.reduction.problem import Problem
-from parametric.settings import limits
+from parametric.reduction.problem import Problem, Time
+from parametric.support.arrays import Floats, Ints, Mask
+from parametric.support.calls import check_cancelled, in_background
+from parametric.support.settings import limits
 
 # Below this many edge visits, a thread costs more than it gains.
 _WORK_PER_THREAD = 100_000
@@ -74,8 +74,8 @@ def meets(lower: Floats, upper: Floats, precision: float) -> Mask:
 def _stage(problem: Problem, times: Sequence[Fraction] | None, one_point: bool) -> Stage:
     if isinstance(problem, IntervalProblem):
         return IntervalStage(problem, times)
-    if problem.time is not None:
-        return TimedStage(problem, times or [problem.time])
+    if isinstance(problem.horizon, Time):
+        return TimedStage(problem, times or [problem.horizon.end])
     return PointStage(problem) if one_point else Stage(problem)
 
 

@@ -8,19 +8,19 @@ is also 1 minus the rest of its row.
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF, to_float
-from parametric.arrays import Floats, Ints, owners
 from parametric.numeric.enclosure import Points
 from parametric.numeric.exponential import count_jumps, timed_parts
 from parametric.numeric.solver import Solver
-from parametric.progress import Progress
 from parametric.reduction.intervals import IntervalProblem
-from parametric.reduction.problem import Problem
-from parametric.settings import limits
+from parametric.reduction.problem import Problem, Time
+from parametric.support.arrays import Floats, Ints, owners
+from parametric.support.progress import Progress
+from parametric.support.settings import limits
 
 # Ball arithmetic is as quick below this range, and the matrices take a gigabyte above it.
 _SIZES = range(40, 5001)
@@ -68,7 +68,7 @@ def enclose_at_times(
     problem: Problem, point: Sequence[Fraction], times: Sequence[Fraction] | None, states: Ints, precision: float
 ) -> tuple[Floats, Floats]:
     """Lower and upper bounds, by time and then state. They may miss the precision, and are NaN for negative rewards."""
-    times = times or [problem.time or Fraction(0)]
+    times = times or [cast(Time, problem.horizon).end]
     size, batch = problem.rows.num_states, Points([point])
     final = _final_values(problem, point, precision)
     rates, rewards = _enclose(problem, batch, problem.rows.weight).upper, _enclose(problem, batch, problem.reward)

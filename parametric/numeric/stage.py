@@ -6,8 +6,6 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from parametric.arrays import Floats, Ints
-from parametric.calls import check_cancelled
 from parametric.graph.ordering import elimination_plan
 from parametric.numeric.average import accept_bias, iterate_average, solve_averages
 from parametric.numeric.game import WORK_PER_CALL, Game, Vertices
@@ -18,8 +16,10 @@ from parametric.numeric.layout import Layout, lay_out
 from parametric.numeric.newton import find_bias, find_total
 from parametric.numeric.strategy import CHOICE, NOTES, solve_components
 from parametric.numeric.uniformisation import Uniformised, values_at_times
-from parametric.progress import Progress
-from parametric.reduction.problem import Problem
+from parametric.reduction.problem import Problem, Ratio, Steps, Time
+from parametric.support.arrays import Floats, Ints
+from parametric.support.calls import check_cancelled
+from parametric.support.progress import Progress
 
 # Elimination may cost this many sweeps at first, and then as many as iteration turns out to need.
 _FIRST_ALLOWANCE = 25
@@ -54,7 +54,7 @@ class Stage:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.layout = lay_out(problem, self._large_component)
-        cyclic = problem.steps is None and problem.time is None and self.layout.cyclic.any()
+        cyclic = not isinstance(problem.horizon, Steps | Time) and self.layout.cyclic.any()
         self._schedule = _Schedule(self.layout, _FIRST_ALLOWANCE, self._large_component) if cyclic else None
 
     @property
@@ -82,7 +82,7 @@ class Stage:
     def run(self, game: Game, precision: float, asked: Ints | None) -> Floats:
         """Upper bounds for the loaded game at the asked states of the layout, or at all."""
         schedule = self._schedule
-        if self.problem.steps is not None:
+        if isinstance(self.problem.horizon, Steps):
             self._take_steps(game, self.problem.steps)
         elif schedule is None:
             game.sweep(game.numbers(), 0, len(game.values), 1)
@@ -99,8 +99,8 @@ class Stage:
         layout = self.layout
         choosing = np.diff(layout.rows.choice_start) > 0
         policy = np.full(len(choosing), -1, np.int32)
-        if self.problem.steps is None and self.problem.time is None:
-            if self.problem.duration is None:
+        if not isinstance(self.problem.horizon, Steps | Time):
+            if not isinstance(self.problem.horizon, Ratio):
                 game.improve(0, len(choosing), fresh=True)
             policy[choosing] = layout.old_choice[game.notes[CHOICE::NOTES, 0][choosing].astype(np.int32)]
         return policy[layout.place]
@@ -126,7 +126,7 @@ class Stage:
         check_cancelled()
         start = self.layout.components.start[first : last + 1]
         factors = aligned_zeros(len(schedule.steps[-1]), game.width)
-        if self.problem.duration is not None:
+        if isinstance(self.problem.horizon, Ratio):
             solve_averages(game, schedule.steps, factors, start, precision)
             return
         components = start, self.layout.cyclic[first:last]
@@ -135,7 +135,7 @@ class Stage:
 
     def _iterate(self, game: Game, component: int, precision: float) -> None:
         begin, end = self.layout.components.start[component : component + 2].tolist()
-        method = iterate_total if self.problem.duration is None else iterate_average
+        method = iterate_average if isinstance(self.problem.horizon, Ratio) else iterate_total
         steps: Iterator[bool] = method(game, begin, end, precision)
         retry_at = _FIRST_RETRY_SWEEPS
         with Progress("Iterating", unit="sweeps") as progress:
@@ -177,7 +177,7 @@ class PointStage(Stage):
 
     def _settles_quickly(self, game: Game, component: int, begin: int, end: int, precision: float) -> bool:
         """Where they suffice, a few sweeps are cheaper than the many linear solves of policy iteration."""
-        if self.problem.is_chain or self.problem.duration is not None or component in self._slow_components:
+        if self.problem.is_chain or isinstance(self.problem.horizon, Ratio) or component in self._slow_components:
             return False
         start = game.values[begin:end].copy()
         steps = list(islice(iterate_total(game, begin, end, precision), _TRIAL_STEPS))
@@ -190,7 +190,7 @@ class PointStage(Stage):
     def _prove_candidate(self, game: Game, begin: int, end: int, precision: float) -> bool:
         if game.broken.any():
             return False
-        if self.problem.duration is None:
+        if not isinstance(self.problem.horizon, Ratio):
             return find_total(game, begin, end, precision)
         return find_bias(game, begin, end, precision) and accept_bias(game, begin, end, precision)
 

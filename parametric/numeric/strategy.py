@@ -3,8 +3,6 @@
 import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF
-from parametric.arrays import Ints, Mask
-from parametric.kernels import as_long, kernel, subroutine
 from parametric.numeric.lanes import (
     LaneArray,
     Lanes,
@@ -20,9 +18,11 @@ from parametric.numeric.lanes import (
 )
 from parametric.numeric.layout import Graph
 from parametric.numeric.sweeps import HUGE, UNDERFLOW, Numbers, state_value, sweep, vertex_value
+from parametric.support.arrays import Ints, Mask
+from parametric.support.kernels import as_long, kernel, subroutine
 
 # The arrays of a `Plan`: order, earlier_start, earlier, later_start, later.
-Steps = tuple[Ints, Ints, Ints, Ints, Ints]
+Pivots = tuple[Ints, Ints, Ints, Ints, Ints]
 
 # Each state has these rows in `notes`, which is laid out state by state.
 CHOICE, VERTEX, ERROR, RATE, LEAK, WORK, EXIT, GATHERED, PLAIN = range(9)
@@ -123,7 +123,7 @@ def improve(
 def evaluate(
     graph: Graph,
     numbers: Numbers,
-    steps: Steps,
+    steps: Pivots,
     values: LaneArray,
     notes: LaneArray,
     status: LaneArray,
@@ -261,7 +261,7 @@ def solve_components(
     graph: Graph,
     numbers: Numbers,
     maximize: bool,
-    steps: Steps,
+    steps: Pivots,
     components: tuple[Ints, Mask],
     values: LaneArray,
     notes: LaneArray,

@@ -6,8 +6,6 @@ The parameter player therefore always maximises, over the vertices of the choice
 
 import numpy as np
 
-from parametric.arrays import Ints
-from parametric.kernels import kernel, subroutine
 from parametric.numeric.lanes import (
     LaneArray,
     Lanes,
@@ -22,6 +20,8 @@ from parametric.numeric.lanes import (
     where,
 )
 from parametric.numeric.layout import Graph
+from parametric.support.arrays import Ints
+from parametric.support.kernels import kernel, subroutine
 
 # Far above anything that underflow can lose, and high enough to keep slow subnormal numbers rare.
 UNDERFLOW = 1e-250

@@ -12,17 +12,17 @@ from typing import Protocol
 import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF, to_float
-from parametric.arrays import Floats, Ints
-from parametric.calls import check_cancelled
-from parametric.kernels import kernel
 from parametric.numeric.game import Game
 from parametric.numeric.lanes import LaneArray, aligned_zeros, as_lanes, greater, load, multiply_add, spread, store
 from parametric.numeric.layout import Graph
 from parametric.numeric.poisson import Poisson
 from parametric.numeric.slices import Slices
 from parametric.numeric.sweeps import HUGE, UNDERFLOW
-from parametric.progress import Progress
-from parametric.settings import limits
+from parametric.support.arrays import Floats, Ints
+from parametric.support.calls import check_cancelled
+from parametric.support.kernels import kernel
+from parametric.support.progress import Progress
+from parametric.support.settings import limits
 
 _WORK_PER_BATCH = 100_000_000
 _TRACE_NUMBERS = 2**20

@@ -14,18 +14,18 @@ from flint import fmpq
 from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO, FunctionTable, map_pairs
-from parametric.arrays import Ints, Mask
 from parametric.errors import UnsupportedError
 from parametric.graph.attraction import attract
 from parametric.graph.graph import Graph
-from parametric.language.properties import Optimum, Probability, Query, ReachReward, Until
+from parametric.language.properties import Direction, Probability, Query, ReachReward, Until
 from parametric.language.syntax import Expression, Kind, RewardStructure
-from parametric.reduction.nature import at_most, close_traps, open_traps, tighten, traps
+from parametric.reduction.interval_traps import at_most, close_traps, open_traps, tighten, traps
 from parametric.reduction.plan import Request, step_rewards
 from parametric.reduction.prepare import prepare
 from parametric.reduction.problem import Decide, Problem, Reduction
-from parametric.statespace.depth import Depth
+from parametric.statespace.explore.depth import Depth
 from parametric.statespace.sparse import Rewards, Rows, StateSpace
+from parametric.support.arrays import Ints, Mask
 
 if TYPE_CHECKING:
     from parametric.statespace.model import Model
@@ -68,7 +68,7 @@ class PreparedIntervals:
         if getattr(query, "condition", None) is not None:
             raise UnsupportedError("conditional queries on interval models are not supported", query.position)
         self._source, self._query, self._decide = source, query, decide
-        self._maximizes = query.nature is Optimum.MAX
+        self._maximizes = query.nature is Direction.MAX
         self._aligned = not source.kind.has_choices or query.optimum is query.nature
         self._trap_free = False
         # Opening traps gives nature choices, which the scheduler's part of the reduction then takes.

@@ -10,27 +10,27 @@ import numpy as np
 
 from parametric.algebra.numbers import to_float
 from parametric.algebra.table import ONE, ZERO, signed_add
-from parametric.arrays import Ints, Mask, owners
 from parametric.errors import UnsupportedError
 from parametric.graph.graph import Graph
-from parametric.language.properties import Optimum, Query
+from parametric.language.properties import Direction, Query
 from parametric.language.syntax import FALSE, Expression, Literal, RewardStructure
 from parametric.language.traversal import has_operator
-from parametric.reduction.claims import Claims
-from parametric.reduction.lumping import lump, sweep
-from parametric.reduction.problem import Decide, Inner, Problem
-from parametric.reduction.signatures import Freedom
+from parametric.reduction.assumptions import Assumptions
+from parametric.reduction.bisimulation.lumping import lump, sweep
+from parametric.reduction.bisimulation.signatures import Merging
+from parametric.reduction.problem import Absorption, Decide, Inner, Problem, Steps, Time
 from parametric.reduction.system import System, drop_edges, embed, restrict, trim
-from parametric.statespace.depth import Ceiling, step_depth, time_depth
+from parametric.statespace.explore.depth import Ceiling, step_depth, time_depth
 from parametric.statespace.model import Model
 from parametric.statespace.sparse import StateSpace
+from parametric.support.arrays import Ints, Mask, owners
 
 # A final value of INNER - s stands for the value of state s of an inner problem.
 INNER = -4
 
 
 @dataclass(frozen=True, eq=False)
-class Posed:
+class ReducedProblem:
     problem: Problem
     entry: Ints  # For each state that was asked for, as in `Reduction.state_map`.
     lift_policy: Callable[[list[Ints]], Ints] | None = None
@@ -39,7 +39,7 @@ class Posed:
 @dataclass(frozen=True, eq=False)
 class Plan:
     space: StateSpace
-    pose: Callable[[Claims], Posed]
+    pose: Callable[[Assumptions], ReducedProblem]
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Request:
 
     @property
     def maximize(self) -> bool:
-        return self.query.optimum is Optimum.MAX
+        return self.query.optimum is Direction.MAX
 
     @property
     def timed(self) -> bool:
@@ -102,28 +102,30 @@ class Request:
             () if self.policy else None,
         )
 
-    def simplify(self, system: System, freedom: Freedom, absorbing: Mask | None = None) -> System:
+    def simplify(self, system: System, merging: Merging, absorbing: Mask | None = None) -> System:
         """What can be done for all parameter values at once, after making these states absorbing."""
         if absorbing is not None and not _only_loop(system, absorbing):
             system, absorbing = trim(restrict(system, ~absorbing[system.graph.choice_state])), None
         if system.rates:
-            freedom = min(freedom, Freedom.ABSORB)
-        system = trim(sweep(system, freedom, absorbing))
+            merging = min(merging, Merging.ABSORB)
+        system = trim(sweep(system, merging, absorbing))
         if system.rates:
             system = drop_edges(system, system.rows.target == system.graph.edge_state)
         return lump(system) if self.lump else system
 
-    def finish(self, prepared: System, system: System, *, probability: bool, inner: Problem | None = None) -> Posed:
+    def finish(
+        self, prepared: System, system: System, *, probability: bool, inner: Problem | None = None
+    ) -> ReducedProblem:
         """The problem of a system that meets its invariants, and which came from `prepared`."""
         if system.graph is not prepared.graph:
             system = embed(system)
             system = replace(system, final=np.where(system.graph.absorbing, system.final, np.int32(ZERO)))
-            system = trim(sweep(system, Freedom.SKIP))
+            system = trim(sweep(system, Merging.SKIP))
         return self.pose(embed(system), probability=probability, inner=inner)
 
     def pose(
         self, system: System, *, probability: bool, horizon: Fraction | None = None, inner: Problem | None = None
-    ) -> Posed:
+    ) -> ReducedProblem:
         """`horizon` is a time if the system has rates, and otherwise a number of steps."""
         final = system.final if horizon is not None else np.where(system.graph.absorbing, system.final, np.int32(ZERO))
         problem = Problem(
@@ -133,14 +135,13 @@ class Request:
             np.maximum(final, ZERO),
             self.maximize,
             probability,
-            steps=None if horizon is None or system.rates else int(horizon),
-            time=horizon if system.rates else None,
+            Absorption() if horizon is None else Time(horizon) if system.rates else Steps(int(horizon)),
             inner=Inner(inner, np.maximum(INNER - final, -1)) if inner and (final <= INNER).any() else None,
         )
         code = final[system.entry]
         entry = np.where((code < 0) & (code > INNER), code, system.entry)
-        memoryless = system.lifts is not None and (problem.steps or 0) <= 1 and (horizon is None or inner is None)
-        return Posed(problem, entry, (lambda policies: system.lift(policies[0])) if memoryless else None)
+        memoryless = system.lifts is not None and problem.steps <= 1 and (horizon is None or inner is None)
+        return ReducedProblem(problem, entry, (lambda policies: system.lift(policies[0])) if memoryless else None)
 
 
 @singledispatch

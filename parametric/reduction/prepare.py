@@ -14,11 +14,11 @@ from parametric.language import queries
 from parametric.language.properties import (
     Query,
 )
-from parametric.reduction.claims import Claims
+from parametric.reduction.assumptions import Assumptions
 from parametric.reduction.plan import Plan, Request, plan
 from parametric.reduction.problem import UNDEFINED, Decide, Prepared, Reduction
 from parametric.reduction.qualitative import BeyondFrontierError, classify
-from parametric.statespace.depth import Ceiling
+from parametric.statespace.explore.depth import Ceiling
 from parametric.statespace.model import Model
 
 _CACHED_REDUCTIONS = 64
@@ -79,11 +79,13 @@ class _Prepared:
             for kind, consulted, reduction in self._known:
                 if kind == qualitative and all(signs(function) == sign for function, sign in consulted.items()):
                     return reduction
-            claims = Claims(self.space.functions, signs, self.space.kind.has_rates)
-            posed = classify(self._pose(claims), claims) if qualitative else self._pose(claims)
-            claims.close()
+            assumptions = Assumptions(self.space.functions, signs, self.space.kind.has_rates)
+            posed = classify(self._pose(assumptions), assumptions) if qualitative else self._pose(assumptions)
+            assumptions.close()
             state_map = np.full(self.space.rows.num_states, UNDEFINED, np.int32)
             state_map[self._asked] = posed.entry
-            reduction = Reduction(posed.problem, state_map, claims.assumed, claims.survives, posed.lift_policy)
-            self._known.appendleft((qualitative, claims.consulted, reduction))
+            reduction = Reduction(
+                posed.problem, state_map, assumptions.assumed, assumptions.survives, posed.lift_policy
+            )
+            self._known.appendleft((qualitative, assumptions.consulted, reduction))
             return reduction

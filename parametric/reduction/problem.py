@@ -1,15 +1,17 @@
 """The one problem that every engine solves, and the way back from its solution to the model."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Protocol
 
+import numpy as np
+
 from parametric.algebra.piecewise import Signs
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Ints, Mask
 from parametric.language.syntax import Expression
 from parametric.statespace.sparse import Rows, StateSpace
+from parametric.support.arrays import Ints, Mask
 
 # Entries of a state map that stand for a value instead of a problem's state.
 INFINITE = -1
@@ -17,23 +19,49 @@ MINUS_INFINITE = -2
 UNDEFINED = -3  # A condition of probability 0, or a state that was not asked for.
 
 
+@dataclass(frozen=True)
+class Absorption:
+    """Some policy is absorbed with probability 1 from every state, and any policy that is not is infinitely bad for
+    the optimiser. So the equations have exactly one solution, and it is finite.
+    """
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The equations are applied this many times, starting from the final values."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class Time:
+    """Weights are the rates of a chain (self-loops mean nothing), and rewards are per unit of time. The value is the
+    expected reward gathered until `end`, plus the final value of the state occupied then.
+    """
+
+    end: Fraction
+    truncated: bool = False  # Whether final values of 1/2 stand for states that are all but out of reach by then.
+
+
+@dataclass(frozen=True, eq=False)
+class Ratio:
+    """The value is the optimal long-run ratio of reward to duration. Every state has a choice, every duration is
+    positive, and no edge leaves a strongly connected component.
+    """
+
+    duration: Ints  # A function index for each choice.
+
+
+Horizon = Absorption | Steps | Time | Ratio
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Optimal expected total reward until absorption:
+    """Optimal expected total reward, up to a horizon:
 
         x[s] = max or min, over the choices c of s, of reward[c] + sum(weight[e] * x[target[e]] for e in c)
 
     Each choice is a distribution. A state without choices is absorbing and worth its final value.
-    Some policy is absorbed with probability 1 from every state, and any policy that is not is infinitely
-    bad for the optimiser, so the equations have exactly one solution and it is finite.
-
-    With `steps`, the equations are instead applied that many times, starting from the final values.
-
-    With `time`, weights are instead the rates of a chain (self-loops mean nothing) and rewards are per unit of
-    time: x is the expected reward gathered until then, plus the final value of the state occupied then.
-
-    With `duration`, x is instead the optimal long-run ratio of reward to duration. Every state then has a
-    choice, every duration is positive, and no edge leaves a strongly connected component.
     """
 
     functions: FunctionTable
@@ -42,16 +70,23 @@ class Problem:
     final: Ints  # A function index for each state.
     maximize: bool = False
     probability: bool = False  # Whether every value is known to lie in [0, 1].
-    steps: int | None = None
-    duration: Ints | None = None  # A function index for each choice.
+    horizon: Horizon = field(default_factory=Absorption)
     inner: "Inner | None" = None
-    time: Fraction | None = None
-    truncated: bool = False  # Whether final values of 1/2 stand for states that are all but out of reach in time.
+
+    @property
+    def steps(self) -> int:
+        """How many a step bound takes, and 0 without one."""
+        return self.horizon.count if isinstance(self.horizon, Steps) else 0
+
+    @property
+    def durations(self) -> Ints:
+        """Of each choice in a long-run ratio, and ZERO elsewhere."""
+        return self.horizon.duration if isinstance(self.horizon, Ratio) else np.zeros_like(self.reward)
 
     @property
     def is_approximate(self) -> bool:
         """Whether its values differ from the model's, though by less than the solver allows for rounding."""
-        return self.truncated or self.functions.is_rounded
+        return (isinstance(self.horizon, Time) and self.horizon.truncated) or self.functions.is_rounded
 
     @property
     def is_chain(self) -> bool:

@@ -6,35 +6,39 @@ from fractions import Fraction
 import numpy as np
 
 from parametric.algebra.table import ONE, ZERO
-from parametric.arrays import Mask, mask_of
-from parametric.calls import check_cancelled
 from parametric.graph.attraction import attract
 from parametric.graph.ends import end_components
 from parametric.graph.graph import Graph
-from parametric.reduction.claims import Claims
-from parametric.reduction.plan import Posed
-from parametric.reduction.problem import Problem
+from parametric.reduction.assumptions import Assumptions
+from parametric.reduction.plan import ReducedProblem
+from parametric.reduction.problem import Problem, Ratio, Steps, Time
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import Mask, mask_of
+from parametric.support.calls import check_cancelled
 
 
 class BeyondFrontierError(Exception):
     """The answer depends on states that a time bound left unexplored."""
 
 
-def classify(posed: Posed, claims: Claims) -> Posed:
+def classify(posed: ReducedProblem, assumptions: Assumptions) -> ReducedProblem:
     """Three absorbing states, worth 0, 1 and 1/2."""
     problem, known = posed.problem, posed.entry >= 0
     asked = mask_of(posed.entry[known], problem.rows.num_states)
-    above_zero, below_one = (_differs(problem, extreme, asked, claims) for extreme in (ZERO, ONE))
-    for extreme, found in ((ZERO, above_zero), (ONE, below_one)) if problem.truncated else ():
-        if (_differs(_with_frontier(problem, extreme), extreme, asked, claims) != found)[asked].any():
+    above_zero, below_one = (_differs(problem, extreme, asked, assumptions) for extreme in (ZERO, ONE))
+    for extreme, found in (
+        ((ZERO, above_zero), (ONE, below_one))
+        if isinstance(problem.horizon, Time) and problem.horizon.truncated
+        else ()
+    ):
+        if (_differs(_with_frontier(problem, extreme), extreme, asked, assumptions) != found)[asked].any():
             raise BeyondFrontierError
     entry = posed.entry.copy()
     entry[known] = (above_zero.astype(np.int32) + (above_zero & below_one))[entry[known]]
     nothing = np.zeros(0, np.int32)
     rows = Rows(np.zeros(4, np.int32), np.zeros(1, np.int32), nothing, nothing)
     final = np.array([ZERO, ONE, problem.functions.constant(Fraction(1, 2))], np.int32)
-    return Posed(Problem(problem.functions, rows, nothing, final, problem.maximize, probability=True), entry)
+    return ReducedProblem(Problem(problem.functions, rows, nothing, final, problem.maximize, probability=True), entry)
 
 
 def _with_frontier(problem: Problem, value: int) -> Problem:
@@ -42,30 +46,30 @@ def _with_frontier(problem: Problem, value: int) -> Problem:
     return replace(problem, final=np.where(problem.final > ONE, np.int32(value), problem.final), inner=inner)
 
 
-def _differs(problem: Problem, extreme: int, asked: Mask, claims: Claims) -> Mask:
+def _differs(problem: Problem, extreme: int, asked: Mask, assumptions: Assumptions) -> Mask:
     """Where the value is not `extreme`. That can only end when edges vanish, so it is claimed for the `asked`."""
     graph = Graph(problem.rows)
     every = problem.maximize == (extreme == ONE)
-    if problem.duration is not None:
-        claims.positive(problem.rows.weight)
-        return _differs_in_the_long_run(graph, problem.reward != (problem.duration if extreme else ZERO), every)
+    if isinstance(problem.horizon, Ratio):
+        assumptions.positive(problem.rows.weight)
+        return _differs_in_the_long_run(graph, problem.reward != (problem.durations if extreme else ZERO), every)
     differs: Mask = problem.final != extreme
     if problem.inner is not None:
         inner, linked = problem.inner, problem.inner.state >= 0
         inner_asked = mask_of(inner.state[linked], inner.problem.rows.num_states)
-        differs[linked] = _differs(inner.problem, extreme, inner_asked, claims)[inner.state[linked]]
-    if problem.steps is not None or problem.time is not None:
+        differs[linked] = _differs(inner.problem, extreme, inner_asked, assumptions)[inner.state[linked]]
+    if isinstance(problem.horizon, Steps | Time):
         found = (
             attract(graph, differs).states
-            if problem.time
-            else _differs_after(graph, differs, problem.steps or 0, every)
+            if isinstance(problem.horizon, Time) and problem.horizon.end
+            else _differs_after(graph, differs, problem.steps, every)
         )
         if found[asked].any():
-            claims.positive(problem.rows.weight)
+            assumptions.positive(problem.rows.weight)
         return found
     seeds = differs & graph.absorbing
     found = attract(graph, seeds, every=every).states
-    claims.attracted(graph, seeds, found & asked, every=every)
+    assumptions.attracted(graph, seeds, found & asked, every=every)
     return found
 
 

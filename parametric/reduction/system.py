@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from parametric.algebra.table import ONE, ZERO, FunctionTable
-from parametric.arrays import Ints, Mask, gather_segments, indices_of, mask_of, ranks
 from parametric.graph.attraction import attract
 from parametric.graph.ends import EndComponents, leaders
 from parametric.graph.graph import Graph, keep_choices, keep_edges, sorted_by
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import Ints, Mask, gather_segments, indices_of, mask_of, ranks
 
 # From a choice for each state after a step to one for each state before it.
 Lift = Callable[[Ints], Ints]

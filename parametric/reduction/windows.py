@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from parametric.language.properties import Window
 from parametric.reduction.plan import Request
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 
 def _ends(request: Request, windows: Iterable[Window]) -> Iterator[tuple[Window, Fraction | None, Fraction | None]]:

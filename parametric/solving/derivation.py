@@ -14,16 +14,15 @@ from parametric.algebra.numbers import to_fraction
 from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO
-from parametric.arrays import Ints
 from parametric.checking.policy import Policy
 from parametric.elimination.chain import first_choices
+from parametric.elimination.chain_values import chain_values, require_rational
 from parametric.elimination.circuits import Recording
 from parametric.elimination.eliminate import Arithmetic
 from parametric.elimination.exact import Rationals, solve_exactly
 from parametric.elimination.functions import Functions
-from parametric.elimination.policies import optimality_conditions, under_policy
+from parametric.elimination.optimality import optimality_conditions, under_policy
 from parametric.elimination.unroll import unroll_all
-from parametric.elimination.values import chain_values, require_rational
 from parametric.errors import Error
 from parametric.evaluation.at_points import AtPoints
 from parametric.evaluation.evaluator import Cells, nested_truths, number
@@ -47,6 +46,7 @@ from parametric.reduction.problem import INFINITE, MINUS_INFINITE, UNDEFINED, Pr
 from parametric.solving.conditions import Condition, sign_condition
 from parametric.solving.domain import Point, sign_at
 from parametric.solving.policies import whole_policy
+from parametric.support.arrays import Ints
 
 Found = TypeVar("Found")
 _SPECIAL_VALUES = {INFINITE: math.inf, MINUS_INFINITE: -math.inf, UNDEFINED: math.nan}

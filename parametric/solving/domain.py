@@ -15,9 +15,9 @@ from parametric.algebra.numbers import to_fmpq
 from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Mask
 from parametric.solving.conditions import ALLOWED_SIGNS, Condition
 from parametric.statespace.sparse import Constraint
+from parametric.support.arrays import Mask
 
 Point = tuple[fmpq, ...]
 Indices = NDArray[np.intp]

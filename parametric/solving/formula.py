@@ -16,14 +16,14 @@ from parametric.algebra.gates import Gates
 from parametric.algebra.numbers import to_fraction
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Floats
-from parametric.calls import public
 from parametric.elimination.circuits import Recording
 from parametric.elimination.eliminate import Arithmetic
 from parametric.elimination.exact import Rationals
 from parametric.elimination.functions import Functions
 from parametric.errors import LimitError
 from parametric.solving.domain import Slice, restricted
+from parametric.support.arrays import Floats
+from parametric.support.calls import public
 
 # Up to this many terms times points, precise arithmetic is quicker than building a circuit.
 _PRECISE_TERMS = 1_000_000

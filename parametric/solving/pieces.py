@@ -13,13 +13,13 @@ from parametric.algebra.arguments import Batch
 from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Floats, Mask, equal_columns
 from parametric.checking.policy import Policy
 from parametric.errors import Error
 from parametric.solving.conditions import ALLOWED_SIGNS, Condition, essential, sign_condition, simplified
 from parametric.solving.derivation import Derivation
 from parametric.solving.domain import BatchSigns, Indices, Point, Slice, restricted, sign_at
 from parametric.solving.formula import Formula
+from parametric.support.arrays import Floats, Mask, equal_columns
 
 _MOST_QUESTIONS = 32
 
@@ -33,7 +33,7 @@ class Tolerance(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Assumptions:
+class AssumedSigns:
     """The signs of functions that one reduction rests on."""
 
     signs: Mapping[int, int]
@@ -81,7 +81,7 @@ class Branch:
     def __init__(
         self,
         functions: FunctionTable,
-        assumptions: Sequence[Assumptions],
+        assumptions: Sequence[AssumedSigns],
         derive: Callable[[], Derivation],
         derivation: Derivation | None = None,
     ) -> None:
@@ -96,7 +96,7 @@ class Branch:
 
     @classmethod
     def of(cls, functions: FunctionTable, derivation: Derivation) -> "Branch":
-        assumptions = [Assumptions(reduction.assumed, reduction.survives) for reduction in derivation.reductions]
+        assumptions = [AssumedSigns(reduction.assumed, reduction.survives) for reduction in derivation.reductions]
         return cls(functions, assumptions, lambda: derivation, derivation)
 
     @property

@@ -8,11 +8,11 @@ import numpy as np
 
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ONE
-from parametric.arrays import Ints, owners
 from parametric.checking.policy import Policy
-from parametric.settings import limits
 from parametric.statespace.model import Model
 from parametric.statespace.sparse import Constraint, Rewards, Rows, StateSpace
+from parametric.support.arrays import Ints, owners
+from parametric.support.settings import limits
 
 
 def whole_policy(model: Model, space: StateSpace, choices: Ints) -> Policy:

@@ -15,18 +15,18 @@ from parametric.algebra.gates import Gates
 from parametric.algebra.numbers import exact, to_fmpq, to_fraction
 from parametric.algebra.printing import Factored
 from parametric.algebra.rational import RationalFunction
-from parametric.calls import public
 from parametric.errors import Error
-from parametric.files import FilePath, reading_document, write_document
-from parametric.floating import gradual_underflow
 from parametric.language.properties import Property
-from parametric.showing import show
-from parametric.solving.atlas import Atlas
 from parametric.solving.conditions import Condition, essential
 from parametric.solving.domain import BatchSigns, Slice
 from parametric.solving.pieces import Branch, Piece, on_slice
+from parametric.solving.piecewise_function import PiecewiseFunction
 from parametric.statespace.model import Model
-from parametric.text import list_names
+from parametric.support.calls import public
+from parametric.support.files import FilePath, reading_document, write_document
+from parametric.support.floating import gradual_underflow
+from parametric.support.showing import show
+from parametric.support.text import list_names
 
 _FORMAT = "parametric-solution"
 _VERSION = 2
@@ -44,17 +44,17 @@ class Solution:
     borders where `function` does not hold. Where the model is not valid, it is an error, or NaN in an array.
     """
 
-    def __init__(self, atlas: Atlas, fixed: Slice | None = None, orders: tuple[str, ...] = ()) -> None:
-        self._atlas, self._fixed, self._orders = atlas, dict(fixed or {}), orders
-        names = atlas.functions.parameters
-        self.model: Model = atlas.model
-        self.property: Property = atlas.original
-        self.form: str = atlas.form
+    def __init__(self, piecewise: PiecewiseFunction, fixed: Slice | None = None, orders: tuple[str, ...] = ()) -> None:
+        self._piecewise, self._fixed, self._orders = piecewise, dict(fixed or {}), orders
+        names = piecewise.functions.parameters
+        self.model: Model = piecewise.model
+        self.property: Property = piecewise.original
+        self.form: str = piecewise.form
         self.parameters = tuple(name for place, name in enumerate(names) if place not in self._fixed)
         self._values = {names[place]: to_fraction(value) for place, value in self._fixed.items()}
         # A derivative on a slice needs the branch that holds next to the slice too.
         self._around = {place: value for place, value in self._fixed.items() if names[place] not in orders}
-        self._main = atlas.typical_branch(self._around)
+        self._main = piecewise.typical_branch(self._around)
         self._found: dict[Branch, Piece] = {}
         self._waiting: list[Batch] = []
         self._lock = threading.RLock()
@@ -69,8 +69,10 @@ class Solution:
     def _arguments(self, values: Mapping[str, Any] | None, keywords: Mapping[str, Any]) -> Scalars | Batch:
         given = merge_values(values, keywords)
         self._require_free(given)
-        names = self._atlas.functions.parameters
-        return read_arguments(names, given, self._values, lambda: sorted(self._atlas.used_parameters, key=names.index))
+        names = self._piecewise.functions.parameters
+        return read_arguments(
+            names, given, self._values, lambda: sorted(self._piecewise.used_parameters, key=names.index)
+        )
 
     def _require_free(self, names: Mapping[str, Any]) -> None:
         for name in names.keys() & self._values.keys():
@@ -82,14 +84,14 @@ class Solution:
             arguments = self._arguments(values, keywords)
             if isinstance(arguments, Batch):
                 self._note(arguments)
-                return self._atlas.floats(arguments, self._orders).reshape(arguments.shape)
-            self._atlas.require_valid(arguments.point)
+                return self._piecewise.floats(arguments, self._orders).reshape(arguments.shape)
+            self._piecewise.require_valid(arguments.point)
             self._note(arguments.as_batch())
             value: Fraction | float = math.nan
             if arguments.wants_float:
-                value = self._atlas.quick_float(arguments, self._orders)
+                value = self._piecewise.quick_float(arguments, self._orders)
             if value != value:
-                value = self._atlas.exact(arguments.point, self._orders)
+                value = self._piecewise.exact(arguments.point, self._orders)
             return self._defined(value, arguments)
 
     def _defined(self, value: Fraction | float, arguments: Scalars) -> Fraction | float:
@@ -104,8 +106,8 @@ class Solution:
         """The partial derivative by each parameter, at a point or on arrays."""
         with gradual_underflow():
             arguments = self._arguments(values, keywords)
-            self._atlas.require_movable(set(self.parameters))
-            slopes = self._atlas.gradient(arguments, self._orders)
+            self._piecewise.require_movable(set(self.parameters))
+            slopes = self._piecewise.gradient(arguments, self._orders)
             if slopes is None:
                 return {name: self.derivative(name)(values, **keywords) for name in self.parameters}
             return {name: slopes[name] for name in self.parameters}
@@ -114,18 +116,18 @@ class Solution:
     def derivative(self, name: str) -> "Solution":
         """The partial derivative. On a border it is one-sided."""
         self._require_free({name: None})
-        self._atlas.require_movable([name])
-        return Solution(self._atlas, self._fixed, (*self._orders, name))
+        self._piecewise.require_movable([name])
+        return Solution(self._piecewise, self._fixed, (*self._orders, name))
 
     @public
     def substitute(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> "Solution":
         """The solution in the remaining parameters, once some have these values."""
         with gradual_underflow():
-            given, names = merge_values(values, keywords), self._atlas.functions.parameters
+            given, names = merge_values(values, keywords), self._piecewise.functions.parameters
             self._require_free(given)
             fixed = {names.index(name): to_fmpq(exact(value, f"the value of {name}")) for name, value in given.items()}
-            self._atlas.require_valid_slice(self._fixed | fixed)
-            return Solution(self._atlas, self._fixed | fixed, self._orders).prepare_form()
+            self._piecewise.require_valid_slice(self._fixed | fixed)
+            return Solution(self._piecewise, self._fixed | fixed, self._orders).prepare_form()
 
     def _note(self, batch: Batch) -> None:
         if self._main is None or self._main.decides:
@@ -138,8 +140,8 @@ class Solution:
     def _piece(self, branch: Branch) -> Piece:
         with self._lock:
             if branch not in self._found:
-                self._atlas.conditions(branch)
-                self._found[branch] = Piece(branch, self._atlas.domain, self._fixed, self._orders)
+                self._piecewise.conditions(branch)
+                self._found[branch] = Piece(branch, self._piecewise.domain, self._fixed, self._orders)
             return self._found[branch]
 
     def piece_at(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> Piece:
@@ -148,10 +150,10 @@ class Solution:
             arguments = self._arguments(values, keywords)
             if isinstance(arguments, Batch):
                 raise Error("piece_at takes one number for each parameter, not arrays")
-            self._atlas.require_valid(arguments.point)
+            self._piecewise.require_valid(arguments.point)
             if self._main is not None:
                 self._piece(self._main)
-            return self._piece(self._atlas.branch_at(arguments.point, strictly=True))
+            return self._piece(self._piecewise.branch_at(arguments.point, strictly=True))
 
     @property
     def pieces(self) -> list[Piece]:
@@ -160,7 +162,9 @@ class Solution:
             if self._main is not None:
                 self._piece(self._main)
             while self._waiting:
-                for branch, _ in self._atlas.cover(self._waiting[0], BatchSigns(self._waiting[0]), True, strictly=True):
+                for branch, _ in self._piecewise.cover(
+                    self._waiting[0], BatchSigns(self._waiting[0]), True, strictly=True
+                ):
                     self._piece(branch)
                 del self._waiting[0]
             return list(self._found.values())
@@ -175,8 +179,8 @@ class Solution:
     def _only_piece(self) -> Piece:
         if self._main is None or self.is_piecewise:
             raise Error("the solution is piecewise; see .pieces or .piece_at(...), or give solve a policy")
-        if any(self._atlas.functions.parameters[place] in self._orders for place in self._fixed):
-            self._atlas.require_derivative_on(self._main, self._fixed)
+        if any(self._piecewise.functions.parameters[place] in self._orders for place in self._fixed):
+            self._piecewise.require_derivative_on(self._main, self._fixed)
         return self._piece(self._main)
 
     @property
@@ -201,7 +205,7 @@ class Solution:
     @cached_property
     def constraints(self) -> list[Condition]:
         """Where the model is valid and `function` is its value. For a piecewise solution, just where it is valid."""
-        domain = on_slice(self._atlas.domain, self._fixed)
+        domain = on_slice(self._piecewise.domain, self._fixed)
         return essential(domain if self.is_piecewise else [*domain, *self._only_piece().conditions])
 
     def factored(self) -> Factored:
@@ -276,7 +280,7 @@ class Solution:
         return NotImplemented
 
     def _question(self) -> tuple[object, ...]:
-        return self._atlas.property.expression, self._values, sorted(self._orders)
+        return self._piecewise.property.expression, self._values, sorted(self._orders)
 
     def _has_model_of(self, other: "Solution") -> bool:
         return self.model is other.model or self.model.to_document() == other.model.to_document()
@@ -285,21 +289,21 @@ class Solution:
         return self.form == "function" and not self.is_piecewise
 
     def _to_document(self) -> dict[str, Any]:
-        fixed = {self._atlas.functions.parameters[place]: str(value) for place, value in self._fixed.items()}
-        return {**self._atlas.to_document(self._main), "values": fixed, "derivatives": list(self._orders)}
+        fixed = {self._piecewise.functions.parameters[place]: str(value) for place, value in self._fixed.items()}
+        return {**self._piecewise.to_document(self._main), "values": fixed, "derivatives": list(self._orders)}
 
     @classmethod
     def _from_document(cls, document: dict[str, Any]) -> Self:
         is_sealed = document.get("version") != 1  # A pickle has no version, and is trusted like any code.
-        atlas = Atlas.from_document(document, with_results=is_sealed)
-        names = atlas.functions.parameters
+        piecewise = PiecewiseFunction.from_document(document, with_results=is_sealed)
+        names = piecewise.functions.parameters
         require_known(document["derivatives"], names)
         fixed = {names.index(name): fmpq(value) for name, value in document["values"].items()}
-        solution = cls(atlas, fixed, tuple(document["derivatives"]))
+        solution = cls(piecewise, fixed, tuple(document["derivatives"]))
         if not is_sealed:
             if "checksum" in document:
                 raise ValueError("its version has been changed")
-            atlas.adopt_formula(document, solution._main, solution._around)
+            piecewise.adopt_formula(document, solution._main, solution._around)
         return solution.prepare_form()
 
     @public

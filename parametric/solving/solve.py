@@ -2,15 +2,15 @@
 
 from typing import Literal
 
-from parametric.calls import public
 from parametric.checking.policy import Policy
 from parametric.errors import Error
 from parametric.language.properties import Property
-from parametric.solving.atlas import Atlas
+from parametric.solving.piecewise_function import PiecewiseFunction
 from parametric.solving.policies import with_open_policy
 from parametric.solving.solution import Solution
 from parametric.statespace.model import Model
 from parametric.statespace.points import require_one_piece
+from parametric.support.calls import public
 
 
 @public
@@ -30,10 +30,10 @@ def solve(
         raise Error(f"solve needs a model from parametric.load or parametric.parse, not {model!r:.60}")
     if policy is not None:
         model = _chain(model, policy)
-    atlas = Atlas(model, model.resolve(property), form)
-    for space in atlas.spaces:
+    piecewise = PiecewiseFunction(model, model.resolve(property), form)
+    for space in piecewise.spaces:
         require_one_piece(space)
-    return Solution(atlas).prepare_form()
+    return Solution(piecewise).prepare_form()
 
 
 def _chain(model: Model, policy: object) -> Model:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from parametric.algebra.table import ONE, ZERO
-from parametric.arrays import Ints, Mask, gather_segments, owners, starts_of
 from parametric.errors import Error
 from parametric.statespace.sparse import Origins, Rewards, Rows, StateSpace, StateValues
+from parametric.support.arrays import Ints, Mask, gather_segments, owners, starts_of
 
 
 @dataclass(frozen=True, eq=False)

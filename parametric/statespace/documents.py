@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Ints, mask_of, ranks
 from parametric.errors import Error, Position, Source
 from parametric.language.syntax import Program, RewardStructure
-from parametric.statespace.layout import Layout
+from parametric.statespace.explore.layout import Layout
+from parametric.statespace.explore.values import PackedValues, packed
 from parametric.statespace.sparse import Constraint, Rewards, Rows, StateSpace
-from parametric.statespace.values import PackedValues, packed
+from parametric.support.arrays import Ints, mask_of, ranks
 
 # In a stored model with irrational constants, longer numbers count as their approximations.
 _LONGEST_EXACT_BITS = 100

@@ -10,15 +10,20 @@ from flint import fmpq_mpoly, fmpz
 
 from parametric.algebra.printing import integer_parts
 from parametric.algebra.table import ONE, ZERO, FunctionTable
-from parametric.arrays import Ints, owners
 from parametric.errors import Error, UnsupportedError
-from parametric.files import FilePath, is_packed, replacing
 from parametric.language.definition import Definition
 from parametric.language.syntax import Label, Type
-from parametric.statespace.drn_header import EMPTY_LABEL, NO_ACTION, REWARD_ORDER
+from parametric.statespace.drn_writer import EMPTY_LABEL, NO_ACTION, REWARD_ORDER
+from parametric.statespace.explore.values import packed
 from parametric.statespace.sparse import Rows, StateSpace
-from parametric.statespace.values import packed
+from parametric.support.arrays import Ints, owners
+from parametric.support.files import FilePath, is_packed, replacing
 
+NO_ACTION = "__NOLABEL__"
+# The format knows a label only by its states. This comment, which is our own, names one that has none.
+EMPTY_LABEL = "// Label without states: "
+# Other tools may reverse the rewards.
+REWARD_ORDER = "// Reward models are in their original order"
 _BLOCK = 2**15  # States whose text is held at once.
 
 

@@ -5,7 +5,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from parametric.errors import Error, UnsupportedError
-from parametric.files import FilePath, is_packed
+from parametric.support.files import FilePath, is_packed
 
 _COMPANIONS = (".sta", ".lab", ".srew", ".trew")
 _FOREIGN = {

@@ -2,15 +2,15 @@
 
 import os
 
-from parametric.calls import public
 from parametric.errors import Error, Source
-from parametric.files import FilePath, read_source
 from parametric.language.constants import Choices
 from parametric.language.reading import Constants, Parameters, read_model
-from parametric.statespace.assembly import assemble
+from parametric.statespace.explicit.assembly import assemble
 from parametric.statespace.formats import require_known, suffix_of
 from parametric.statespace.model import Model
 from parametric.statespace.recipes import as_data, normalized, plain_constants
+from parametric.support.calls import public
+from parametric.support.files import FilePath, read_source
 
 
 @public
@@ -32,16 +32,16 @@ def load(
     listed = None if properties is None else _read(properties, "properties")
     if (suffix := suffix_of(path)) in (".tra", ".umb"):
         if suffix == ".tra":
-            from parametric.statespace.tra_reader import read_tra as read
+            from parametric.statespace.explicit.tra_reader import read_tra as read
         else:
-            from parametric.statespace.umb_reader import read_umb as read
+            from parametric.statespace.explicit.umb_reader import read_umb as read
         choices = Choices.read(constants, parameters)
         if choices.opened:
             raise Error(f"'{choices.opened[0]}' cannot be a parameter, as {path} holds only numbers")
         return assemble(read(path, normalize), listed, plain_constants(choices.values))
     source = _read(path, "model")
     if suffix == ".drn":
-        from parametric.statespace.drn_reader import read_drn
+        from parametric.statespace.explicit.drn_reader import read_drn
 
         return read_drn(source, constants, parameters, listed, normalize)
     return from_source(source, constants, parameters, listed, normalize)

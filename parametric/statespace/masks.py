@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from parametric.arrays import Mask, mask_of
 from parametric.errors import Error
+from parametric.support.arrays import Mask, mask_of
 
 
 def read_mask(given: Any, count: int, what: str, *, may_be_empty: bool = False) -> Mask:

@@ -8,26 +8,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Ints, Mask, owners
-from parametric.calls import public
 from parametric.errors import Error
-from parametric.files import FilePath
 from parametric.language.properties import Property
 from parametric.language.reading import Definition
 from parametric.language.syntax import FALSE, Expression, Kind, RewardStructure
-from parametric.showing import show
-from parametric.statespace.depth import Depth
 from parametric.statespace.derived import restrict
 from parametric.statespace.documents import space_from_data, space_to_data
 from parametric.statespace.drn_writer import write_drn
-from parametric.statespace.explicit import ExplicitStates
+from parametric.statespace.explore.depth import Depth
+from parametric.statespace.explore.programs import ProgramStates
+from parametric.statespace.explore.stepping import ProgramStepper, SpaceStepper
+from parametric.statespace.explore.values import packed
 from parametric.statespace.masks import read_mask
-from parametric.statespace.programs import ProgramStates
 from parametric.statespace.recipes import Recipe, adapted, define, known_rewards
 from parametric.statespace.sparse import Constraint, Rewards, StateSpace, Stepper
-from parametric.statespace.stepping import ProgramStepper, SpaceStepper
-from parametric.statespace.values import packed
-from parametric.text import counted, list_names
+from parametric.statespace.stored_states import ExplicitStates
+from parametric.support.arrays import Ints, Mask, owners
+from parametric.support.calls import public
+from parametric.support.files import FilePath
+from parametric.support.showing import show
+from parametric.support.text import counted, list_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,7 +10,7 @@ from parametric.algebra.table import FunctionTable
 from parametric.errors import Error, suggestion
 from parametric.statespace.rounding import HINT
 from parametric.statespace.sparse import Constraint, StateSpace
-from parametric.text import list_names
+from parametric.support.text import list_names
 
 
 def require_names(parameters: Sequence[str], given: Collection[str], what: str = "value") -> None:

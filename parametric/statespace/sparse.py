@@ -7,9 +7,9 @@ from typing import Protocol
 from flint import fmpq
 
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Ints, Longs, Mask
 from parametric.errors import Position
 from parametric.language.syntax import Expression, Kind, RewardStructure
+from parametric.support.arrays import Ints, Longs, Mask
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 
 from parametric.algebra.numbers import EPSILON, SMALLEST_FLOAT, to_fmpq, to_signed_float
 from parametric.algebra.polynomials import HIGH_DEGREE
-from parametric.arrays import Floats, Longs, Mask
-from parametric.settings import limits
+from parametric.support.arrays import Floats, Longs, Mask
+from parametric.support.settings import limits
 from regions.bounds.powers import Powers, Side
 from regions.boxes import SCALE, Box, Boxes
 

@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from parametric.arrays import Floats, Ints
 from parametric.evaluation.queries import NestedTruths, PreparedQueries, States, truths_key
 from parametric.language.properties import Query
 from parametric.language.syntax import Expression
 from parametric.statespace.model import Model
+from parametric.support.arrays import Floats, Ints
 from regions.bounds.hulls import FunctionRanges
 from regions.bounds.lifting import Lifting, Runner
 from regions.bounds.values import ValueBounds

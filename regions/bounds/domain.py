@@ -6,8 +6,8 @@ import numpy as np
 
 from parametric.algebra.piecewise import InvalidPieceError
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Mask
 from parametric.statespace.sparse import Constraint
+from parametric.support.arrays import Mask
 from regions.bounds.bernstein import ZERO, Status
 from regions.bounds.hulls import axes_of
 from regions.bounds.signs import ALLOWED_SIGNS, Factored, SignTable

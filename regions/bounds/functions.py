@@ -10,17 +10,17 @@ from fractions import Fraction
 import numpy as np
 
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Mask
 from parametric.reduction.problem import INFINITE, MINUS_INFINITE
+from parametric.support.arrays import Mask
 from regions.bounds.bernstein import INDEFINITE, Status, coefficient_count
 from regions.bounds.domain import Domain
-from regions.bounds.optima import Optima
 from regions.bounds.signs import BIT_OF_SIGN, SignTable
+from regions.bounds.solution_functions import SolutionFunctions
 from regions.bounds.strata import OutOfReach, Piece, Stratum
 from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes
 
-# Costs are rough counts of nanoseconds, as in `optima`.
+# Costs are rough counts of nanoseconds, as in `solution_functions`.
 _COST_PER_BOX = 10_000
 _COST_PER_EDGE_VISIT = 1
 _COST_PER_SUBDIVISION_STEP = 6
@@ -34,18 +34,18 @@ _MOST_OVERRUN = 4
 _NEGLIGIBLE_COST = 1e8
 
 # For each state, the set of signs that some number can have in a stratum.
-Margins = Callable[[Optima, Stratum], tuple[int, ...]]
+Margins = Callable[[SolutionFunctions, Stratum], tuple[int, ...]]
 
 
 def threshold_margins(values: ValueBounds, threshold: Fraction) -> Margins:
     """The signs of a query's values minus a threshold."""
 
-    def margins(optima: Optima, stratum: Stratum) -> tuple[int, ...]:
+    def margins(solutions: SolutionFunctions, stratum: Stratum) -> tuple[int, ...]:
         lifting = values.reduced_in(stratum).lifting
         states = lifting.states.tolist()
         wanted = tuple(sorted({state for state in states if state >= 0}))
-        found = optima.values(stratum, lifting.problem, wanted, threshold) if wanted else []
-        signs = [stratum.sign(optima.factorise(value - threshold)) for value in found]
+        found = solutions.values(stratum, lifting.problem, wanted, threshold) if wanted else []
+        signs = [stratum.sign(solutions.factorise(value - threshold)) for value in found]
         known = dict(zip(wanted, signs, strict=True)) | {INFINITE: 1, MINUS_INFINITE: -1}
         return tuple(BIT_OF_SIGN[known[state]] if state in known else INDEFINITE for state in states)
 
@@ -58,8 +58,8 @@ class _Attempt:
     def __init__(self, margins: Margins, functions: FunctionTable, domain: Domain, allowance: float) -> None:
         self.allowance = allowance
         self._table = SignTable(functions, domain.region)
-        self.optima = Optima(functions, self._table, allowance)
-        self._strata = domain.strata(self._table, lambda stratum: margins(self.optima, stratum), _MOST_GUESSES)
+        self.solutions = SolutionFunctions(functions, self._table, allowance)
+        self._strata = domain.strata(self._table, lambda stratum: margins(self.solutions, stratum), _MOST_GUESSES)
 
     def cover(self, boxes: Boxes, credit: float) -> tuple[list[Piece[tuple[int, ...]]], Mask]:
         """Raises `OutOfReach` rather than spend more than `credit` on signs."""
@@ -110,7 +110,7 @@ class FunctionSigns:
     def _affordable(self, failures: int, cost_per_box: int, hopeless: bool) -> _Attempt | None:
         self._wasted += failures * cost_per_box
         allowance = _MOST_ALLOWANCE if hopeless else min(self._wasted, _MOST_ALLOWANCE)
-        if self._attempt is None or self._attempt.optima.exhausted:
+        if self._attempt is None or self._attempt.solutions.exhausted:
             earlier = self._attempt.allowance if self._attempt else 0.0
             if allowance >= min(max(_LEAST_ALLOWANCE, 4 * earlier), _MOST_ALLOWANCE) > earlier:
                 self._attempt = _Attempt(*self._subject, allowance)

@@ -7,8 +7,8 @@ from parametric.algebra.numbers import EPSILON, enclose, to_fraction
 from parametric.algebra.piecewise import Piecewise
 from parametric.algebra.polynomials import common_factor, product
 from parametric.algebra.table import ZERO, FunctionTable
-from parametric.arrays import Floats, Ints, Longs, Mask, distinct, owners, starts_of
 from parametric.numeric.hulls import Hulls, Patterns
+from parametric.support.arrays import Floats, Ints, Longs, Mask, distinct, owners, starts_of
 from regions.bounds.bernstein import Coefficients, Degrees, degrees_of, fix_flat_sides, highest
 from regions.boxes import Box, Boxes
 

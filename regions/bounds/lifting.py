@@ -8,10 +8,10 @@ import numpy as np
 
 from parametric.algebra.numbers import enclose, to_fraction
 from parametric.algebra.table import ONE
-from parametric.arrays import Floats, Ints, Mask
 from parametric.numeric.hulls import Hulls, Patterns
 from parametric.numeric.solver import Solver
 from parametric.reduction.problem import INFINITE, MINUS_INFINITE, Problem
+from parametric.support.arrays import Floats, Ints, Mask
 from regions.bounds.hulls import HullMaker, axes_of
 from regions.boxes import Box, Boxes
 
@@ -67,8 +67,7 @@ class Lifting:
         used = [np.zeros(1, np.int32)]
         problem = self.problem if self._solved.any() else None
         while problem is not None:
-            used += [problem.rows.weight, problem.reward, problem.final]
-            used += [] if problem.duration is None else [problem.duration]
+            used += [problem.rows.weight, problem.reward, problem.final, problem.durations]
             problem = problem.inner.problem if problem.inner else None
         return axes_of(self.problem.functions, np.concatenate(used))
 

@@ -15,22 +15,22 @@ import numpy as np
 from parametric.algebra.bounds import Bounds, Truth
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO as ZERO_FUNCTION
-from parametric.arrays import Longs, Mask
 from parametric.errors import Error, UnsupportedError
+from parametric.evaluation.enclosing import Enclosing, compare_bounds
 from parametric.evaluation.evaluator import Cells, nested_truths, number, truth
 from parametric.evaluation.exact import Exactly, Exacts, Operands, apply_rationally, column_of, divisor_place
-from parametric.evaluation.intervals import Enclosing, compare_bounds
 from parametric.language.core import Aggregate, Calculation, Compare, NormalForm, Not, nested_conditions
 from parametric.language.evaluation import RELATIONS
 from parametric.language.properties import Query
 from parametric.language.syntax import Expression, Op
+from parametric.support.arrays import Longs, Mask
 from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE, ZERO, Status
 from regions.bounds.box_queries import BoxQueries
 from regions.bounds.domain import Domain
 from regions.bounds.functions import FunctionSigns
 from regions.bounds.hulls import FunctionRanges
-from regions.bounds.optima import Optima
 from regions.bounds.signs import BIT_OF_SIGN
+from regions.bounds.solution_functions import SolutionFunctions
 from regions.bounds.strata import OutOfReach, Stratum
 from regions.bounds.thresholds import ThresholdTest, is_narrow, is_settled, relative
 from regions.bounds.values import ValueBounds
@@ -154,9 +154,11 @@ def _state_by_state(node: Compare, extreme: Aggregate) -> NormalForm:
     return Not(replace(extreme, op=Op.AND, operand=Not(each)))
 
 
-def _margins(queries: BoxQueries, node: Compare, cells: Cells, optima: Optima, stratum: Stratum) -> tuple[int, ...]:
+def _margins(
+    queries: BoxQueries, node: Compare, cells: Cells, solutions: SolutionFunctions, stratum: Stratum
+) -> tuple[int, ...]:
     try:
-        return tuple(_InStratum(queries, optima, stratum).signs(node, cells)[:, 0].tolist())
+        return tuple(_InStratum(queries, solutions, stratum).signs(node, cells)[:, 0].tolist())
     except UnsupportedError:
         raise OutOfReach from None
 
@@ -168,12 +170,12 @@ class _InStratum(Exactly):
 
     queries: BoxQueries
 
-    def __init__(self, queries: BoxQueries, optima: Optima, stratum: Stratum) -> None:
-        self.queries, self._optima, self._stratum = queries, optima, stratum
+    def __init__(self, queries: BoxQueries, solutions: SolutionFunctions, stratum: Stratum) -> None:
+        self.queries, self._solutions, self._stratum = queries, solutions, stratum
         self.zero = queries.model.functions[ZERO_FUNCTION]
 
     def _sign(self, function: RationalFunction) -> int:
-        return self._stratum.sign(self._optima.factorise(function))
+        return self._stratum.sign(self._solutions.factorise(function))
 
     def signs(self, node: Compare, cells: Cells) -> Status:
         pairs = zip(*(self.value(side, cells)[cells.live] for side in (node.left, node.right)), strict=True)
@@ -197,7 +199,7 @@ class _InStratum(Exactly):
         )
         if ((states := lifting.states[cells.rows]) < 0).any():
             raise OutOfReach
-        result[cells.rows] = column_of(self._optima.values(self._stratum, lifting.problem, tuple(states.tolist())))
+        result[cells.rows] = column_of(self._solutions.values(self._stratum, lifting.problem, tuple(states.tolist())))
         return result
 
     def combine(self, node: Calculation | Aggregate, values: list[Any], origin: Operands) -> Any:

@@ -13,7 +13,7 @@ from parametric.algebra.balls import working_precision
 from parametric.algebra.numbers import to_fmpq, to_fraction
 from parametric.algebra.polynomials import HIGH_DEGREE, estimated_bytes, quick_factors
 from parametric.algebra.rational import polynomial_ring
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 Side = tuple[Fraction, Fraction]
 

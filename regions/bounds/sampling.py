@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from parametric.arrays import Floats, Longs, Mask, row_keys
+from parametric.support.arrays import Floats, Longs, Mask, row_keys
 from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes
 

@@ -10,7 +10,7 @@ from parametric.algebra.numbers import to_fraction
 from parametric.algebra.polynomials import HIGH_DEGREE, quick_factors
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Mask
+from parametric.support.arrays import Mask
 from regions.bounds.bernstein import (
     INDEFINITE,
     NEGATIVE,

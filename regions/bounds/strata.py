@@ -12,8 +12,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from parametric.algebra.piecewise import CancellationError, InvalidPieceError
-from parametric.arrays import Longs, Mask, distinct_rows
 from parametric.errors import Error
+from parametric.support.arrays import Longs, Mask, distinct_rows
 from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE, ZERO, Status
 from regions.bounds.signs import BIT_OF_SIGN, Factored, SignTable
 from regions.boxes import Boxes

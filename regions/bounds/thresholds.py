@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from parametric.algebra.numbers import enclose, to_float
-from parametric.arrays import Floats, Longs, Mask
+from parametric.support.arrays import Floats, Longs, Mask
 from regions.bounds.bernstein import NEGATIVE, POSITIVE, ZERO, Status
 from regions.bounds.functions import FunctionSigns, threshold_margins
 from regions.bounds.sampling import Sampler

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from parametric.arrays import Floats, Ints, Mask
 from parametric.reduction.problem import UNDEFINED, Prepared, Reduction
+from parametric.support.arrays import Floats, Ints, Mask
 from regions.bounds.domain import Domain
 from regions.bounds.lifting import Lifting, Request, Runner
 from regions.bounds.signs import SignTable

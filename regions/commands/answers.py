@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from parametric import commands
+from parametric.commands import program as commands
 from parametric.errors import Error
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from parametric import commands
+from parametric.commands import program as commands
 from regions.commands.answers import Answer, for_each_fitting, given
 from regions.commands.cluster import connect
 

@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from parametric import commands
-from parametric.display.formats import require_figure_path
+from parametric.commands import program as commands
 from parametric.errors import Error
-from parametric.files import require_writable
-from parametric.text import read_assignments
+from parametric.support.figure_formats import require_figure_path
+from parametric.support.files import require_writable
+from parametric.support.text import read_assignments
 from regions.commands.answers import Answer, for_each_fitting, given
 from regions.commands.cluster import connect
 
@@ -160,7 +160,7 @@ def _finish(partition: "Partition", options: argparse.Namespace, files: _Files) 
 
 
 def _report(partition: "Partition", files: _Files) -> Answer:
-    from parametric.display.text import share_text
+    from parametric.algebra.wording import share_text
     from regions.plots.tiles import FILLS
 
     lists = {verdict: partition.boxes(verdict) for verdict in FILLS}

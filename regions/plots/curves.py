@@ -9,16 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from parametric.algebra.numbers import to_float
-from parametric.arrays import Floats, Longs, Mask
+from parametric.algebra.wording import number_text
 from parametric.display.figures import INK, VERBATIM
-from parametric.display.text import number_text
-from parametric.display.values import limit_height
+from parametric.display.value_plots import limit_height
 from parametric.errors import Error
 from parametric.language.core import as_comparison, is_constant
 from parametric.language.evaluation import evaluate, require_rational
 from parametric.language.properties import LongRunProbability, Probability, Query
 from parametric.language.syntax import Expression, Op
-from parametric.progress import Progress
+from parametric.support.arrays import Floats, Longs, Mask
+from parametric.support.progress import Progress
 from regions.analysis import Analysis, Verdict
 from regions.boxes import Boxes
 from regions.plots.views import View

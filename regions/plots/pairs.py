@@ -10,8 +10,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
-from parametric.arrays import Floats, Longs
 from parametric.display.figures import Size, figure_of, set_axis
+from parametric.support.arrays import Floats, Longs
 from regions.analysis import Verdict
 from regions.boxes import SCALE, Boxes
 from regions.plots.tiles import FILLS

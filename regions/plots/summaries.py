@@ -6,9 +6,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from parametric.algebra.numbers import to_float
-from parametric.display import html
-from parametric.display.text import number_text, point_text, share_text
-from parametric.showing import show
+from parametric.algebra.wording import number_text, point_text, share_text
+from parametric.support import html
+from parametric.support.showing import show
 from regions.analysis import Verdict
 from regions.boxes import Box
 
@@ -76,7 +76,7 @@ def optimum_html(optimum: "Optimum") -> str:
 
 
 def pieces_html(pieces: "Pieces") -> str:
-    from regions.plots.policies import plot_pieces, policies_size
+    from regions.plots.policy_maps import plot_pieces, policies_size
     from regions.plots.views import View
 
     parts, picture = pieces.parts, ""

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 
-from parametric.arrays import Longs
+from parametric.algebra.wording import share_text
 from parametric.display.figures import GREY, set_axis
-from parametric.display.text import share_text
+from parametric.support.arrays import Longs
 from regions.analysis import Verdict
 from regions.boxes import Boxes
 from regions.plots.views import View

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from parametric.algebra.numbers import Number, to_float
-from parametric.arrays import Floats, Longs, Mask
+from parametric.algebra.wording import number_text, point_text
 from parametric.display.figures import Logarithmic, logarithmic_names, read_fixed, require_positive
-from parametric.display.text import number_text, point_text
 from parametric.errors import Error
+from parametric.support.arrays import Floats, Longs, Mask
 from regions.boxes import SCALE, Box, Boxes
 
 

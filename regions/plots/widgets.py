@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from parametric.algebra.numbers import exact, to_float
-from parametric.display import html
+from parametric.algebra.wording import share_text
 from parametric.display.figures import detached_axes, figure_of
-from parametric.display.text import share_text
 from parametric.errors import Error
+from parametric.support import html
 from regions.boxes import SCALE
 from regions.plots.curves import Bound
 from regions.plots.maps import map_size, plot_partition

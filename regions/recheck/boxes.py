@@ -9,18 +9,18 @@ from flint import fmpq
 from parametric.algebra.numbers import to_fmpq, to_fraction
 from parametric.algebra.piecewise import InvalidPieceError
 from parametric.algebra.rational import RationalFunction
-from parametric.calls import check_cancelled
 from parametric.checking.check import check
 from parametric.errors import Error, LimitError, UnsupportedError
 from parametric.language.properties import Property
 from parametric.solving.conditions import ALLOWED_SIGNS
 from parametric.statespace.model import Model
 from parametric.statespace.points import violated
+from parametric.support.calls import check_cancelled
 from regions.analysis import Verdict
 from regions.bounds.box_queries import BoxQueries
 from regions.boxes import Box, Point
 from regions.recheck.cells import Cell, Factorisations, Sides, Undecided
-from regions.recheck.claims import Claims
+from regions.recheck.obligations import Obligations
 
 _MOST_CORNERS = 64
 # After this many cells of one box have failed, its corners are tried, and so are the slow methods.
@@ -37,7 +37,7 @@ class Rechecker:
         self._model, self._property = model, property
         queries = BoxQueries(model, property.expression, region)
         self._constraints = queries.constraints
-        self._claim = Claims(model, property, len(queries.states(whole=False))).of_property()
+        self._claim = Obligations(model, property, len(queries.states(whole=False))).of_property()
         self._factorisations = Factorisations()
 
     def recheck(self, box: Box, verdict: Verdict, most_cells: float) -> None:

@@ -9,10 +9,10 @@ from flint import fmpq, fmpq_mpoly
 
 from parametric.algebra.polynomials import common_factor
 from parametric.algebra.table import ONE, FunctionTable
-from parametric.arrays import Ints, starts_of
 from parametric.elimination.exact import Lookahead, Rationals, gains_and_biases, solve_exactly
-from parametric.reduction.problem import Problem
+from parametric.reduction.problem import Problem, Ratio
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import Ints, starts_of
 from regions.recheck.cells import Cell, Undecided, bernstein
 
 _MOST_VERTICES = 1024
@@ -26,7 +26,7 @@ def bound(problem: Problem, cell: Cell, *, upper: bool) -> Sequence[fmpq]:
     """
     policy = None
     if problem.maximize != upper and not problem.is_chain:
-        if problem.duration is not None:
+        if isinstance(problem.horizon, Ratio):
             raise Undecided("this side of a long-run optimum is rechecked only by functions")
         policy = solve_exactly(problem, cell.sample).policy[0]
     inner = bound(problem.inner.problem, cell, upper=upper) if problem.inner else ()
@@ -37,12 +37,14 @@ def bound(problem: Problem, cell: Cell, *, upper: bool) -> Sequence[fmpq]:
         raise Undecided("the corners of the rows form a loop that never ends") from None
     numbers = Rationals(relaxed.functions, ())
     lookahead, side, potentials = Lookahead(relaxed, numbers), 1 if upper else -1, values
-    if relaxed.duration is not None:
+    if isinstance(relaxed.horizon, Ratio):
         values, potentials = gains_and_biases(relaxed, best, numbers)
     for state, potential in enumerate(potentials):
         for choice in lookahead.choices(state):
             # A long-run ratio is a bound if no choice gains once its duration is charged at that rate.
-            charge = 0 if relaxed.duration is None else values[state] * numbers[int(relaxed.duration[choice])]
+            charge = (
+                values[state] * numbers[int(relaxed.durations[choice])] if isinstance(relaxed.horizon, Ratio) else 0
+            )
             if side * (lookahead(choice, potentials) - charge - potential) > 0:
                 raise Undecided("the values of the relaxed model are not inductive")
     return values
@@ -53,14 +55,14 @@ def _relaxed(problem: Problem, cell: Cell, policy: Ints | None, inner: Sequence[
     table, rows = FunctionTable(()), problem.rows
     choice_start, edge_start = rows.choice_start.tolist(), rows.edge_start.tolist()
     all_targets, all_weights, all_rewards = rows.target.tolist(), rows.weight.tolist(), problem.reward.tolist()
-    all_durations = [ONE] * rows.num_choices if problem.duration is None else problem.duration.tolist()
+    all_durations = problem.durations.tolist() if isinstance(problem.horizon, Ratio) else [ONE] * rows.num_choices
 
     @cache
     def vertices(reward: int, duration: int, *weights: int) -> list[tuple[int, int, list[int], list[int]]]:
         """The reward, the duration, and the places and weights of the edges that are left."""
         found = []
         for gain, time, *row in _vertices(problem.functions, reward, (duration, *weights), cell):
-            if not time or (problem.duration is not None and not all(row)):
+            if not time or (isinstance(problem.horizon, Ratio) and not all(row)):
                 raise Undecided("a long-run value depends on an edge that vanishes on the border of the box")
             places = [place for place, weight in enumerate(row) if weight]
             kept = [table.constant(row[place]) for place in places]
@@ -90,7 +92,11 @@ def _relaxed(problem: Problem, cell: Cell, policy: Ints | None, inner: Sequence[
         np.array(column, np.int32) for column in (counts, lengths, targets, weights, rewards, finals)
     )
     relaxed = Problem(table, Rows(starts_of(count), starts_of(length), target, weight), gain, worth, upper)
-    return relaxed if problem.duration is None else replace(relaxed, duration=np.array(durations, np.int32))
+    return (
+        relaxed
+        if not isinstance(problem.horizon, Ratio)
+        else replace(relaxed, horizon=Ratio(np.array(durations, np.int32)))
+    )
 
 
 def _vertices(functions: FunctionTable, reward: int, weights: Sequence[int], cell: Cell) -> list[tuple[fmpq, ...]]:

@@ -4,14 +4,14 @@ from fractions import Fraction
 from functools import cache
 
 from parametric.algebra.numbers import to_fraction
+from parametric.elimination.chain_values import require_rational
 from parametric.elimination.unroll import unroll_all
-from parametric.elimination.values import require_rational
 from parametric.language.evaluation import RELATIONS, evaluate
 from parametric.language.properties import Probability, Threshold
 from parametric.reduction.problem import INFINITE, UNDEFINED, Prepared, Problem, Reduction
 from regions.recheck.cells import Cell, Undecided
 from regions.recheck.certificates import bound
-from regions.recheck.policies import PolicyFunctions
+from regions.recheck.policy_functions import PolicyFunctions
 
 # Sizes are edges times parameters. Small problems go by their functions first, and large ones never do.
 _SMALL = 120

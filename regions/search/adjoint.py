@@ -5,11 +5,11 @@ from flint import fmpq_mpoly
 
 from parametric.algebra.numbers import to_float
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import Floats, Ints, owners
 from parametric.elimination.chain import first_choices, induced_chain
 from parametric.numeric.hulls import Hulls, Patterns
 from parametric.numeric.solver import Solver
 from parametric.reduction.problem import Problem
+from parametric.support.arrays import Floats, Ints, owners
 from regions.bounds.bernstein import degrees_of
 
 _POLICY_PRECISION = 1e-6

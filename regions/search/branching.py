@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from parametric.algebra.numbers import EPSILON, enclose
-from parametric.arrays import Floats, Longs, Mask, distinct_rows
-from parametric.workers import Workers
+from parametric.support.arrays import Floats, Longs, Mask, distinct_rows
+from parametric.support.workers import Workers
 from regions.bounds.thresholds import relative
 from regions.boxes import SCALE, Boxes, Selection
 from regions.driver import Budget, Stop
-from regions.search.descent import Compressed, Cost, Terrain, descend, nearby_points, place_of
+from regions.search.descent import Compressed, Cost, ScaledRegion, descend, nearby_points, place_of
 from regions.search.gradients import Gradients
 from regions.search.objective import Objective
 from regions.search.trends import Trends
@@ -78,12 +78,12 @@ class Search:
         self._analysis = analysis = objective.analysis
         self._precision, self._absolute, self._wanted = precision, max(absolute, _UNDERFLOW), absolute
         self._solver_precision = min(max(precision / 16, 1e-13), 1e-4)
-        self._terrain = Terrain(analysis)
-        self._cost = Cost(objective, self._terrain)
+        self._scaled = ScaledRegion(analysis)
+        self._cost = Cost(objective, self._scaled)
         self._trends = None if objective.values is None else Trends(objective.values, workers)
         self._lengths = np.array([enclose(high - low)[1] for low, high in analysis.region.sides])
         self._random = np.random.default_rng(0)
-        whole = self._terrain.whole
+        whole = self._scaled.whole
         self.open = Nodes(whole, np.full(1, -np.inf), relative(whole.widths))
         self._settled = math.inf  # The lowest floor of the boxes that were put aside.
         self._stuck = math.inf  # The same for those that cannot be split.
@@ -233,10 +233,10 @@ class Search:
 
     def _polish(self) -> None:
         """Search locally from an incumbent that is new."""
-        known, terrain = self.incumbent, self._terrain
-        if (known is self._polished and self._rounds > 1) or not terrain.width.any():
+        known, scaled = self.incumbent, self._scaled
+        if (known is self._polished and self._rounds > 1) or not scaled.width.any():
             return
         if self._matters(np.array([self.floor]))[0]:
-            start = place_of(terrain.whole.centres() if known is None else known.point, 0)
-            self._offer(nearby_points(terrain, descend(Compressed(self._cost), terrain, start)))
+            start = place_of(scaled.whole.centres() if known is None else known.point, 0)
+            self._offer(nearby_points(scaled, descend(Compressed(self._cost), scaled, start)))
             self._polished = self.incumbent

@@ -8,8 +8,8 @@ import numpy as np
 
 from parametric.algebra.numbers import enclose, to_fraction
 from parametric.algebra.table import ZERO, FunctionTable
-from parametric.arrays import owners
-from parametric.reduction.problem import Problem
+from parametric.reduction.problem import Problem, Time
+from parametric.support.arrays import owners
 from regions.boxes import Box, Boxes
 from regions.search.orders import Order, Ranges
 from regions.search.slopes import Sums, differentiate
@@ -30,7 +30,7 @@ class DeadlineSigns:
     def of(problem: Problem, region: Box) -> "DeadlineSigns | None":
         """None unless the values only grow with time, or only shrink, as only being absorbed changes them."""
         if (
-            problem.time is None
+            not isinstance(problem.horizon, Time)
             or problem.is_approximate
             or problem.inner is not None
             or (problem.reward != ZERO).any()

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from parametric.arrays import Floats
-from parametric.calls import check_cancelled
+from parametric.support.arrays import Floats
+from parametric.support.calls import check_cancelled
 from regions.analysis import Analysis
 from regions.bounds.bernstein import NEGATIVE, POSITIVE, ZERO
 from regions.boxes import SCALE, Boxes
@@ -30,7 +30,7 @@ _REPAIRS = 30
 _MOST_LEAPS = 8
 
 
-class Terrain:
+class ScaledRegion:
     """The region of an analysis in floats, with the constraints that may fail in it."""
 
     def __init__(self, analysis: Analysis) -> None:
@@ -62,33 +62,33 @@ class Terrain:
 class Cost:
     """An objective's cost as a `Loss`: by the adjoint equations where that pays, and otherwise by differences."""
 
-    def __init__(self, objective: Objective, terrain: Terrain) -> None:
-        self._objective, self._terrain = objective, terrain
-        self._axes = np.flatnonzero(terrain.width)
+    def __init__(self, objective: Objective, scaled: ScaledRegion) -> None:
+        self._objective, self._scaled = objective, scaled
+        self._axes = np.flatnonzero(scaled.width)
         self._adjoint: Adjoint | None = None
-        self._wants_adjoint = len(self._axes) >= _LEAST_AXES_FOR_ADJOINT or terrain.is_constrained
+        self._wants_adjoint = len(self._axes) >= _LEAST_AXES_FOR_ADJOINT or scaled.is_constrained
 
     def __call__(self, place: Floats) -> tuple[float, Floats]:
         if self._wants_adjoint:
             self._prepare_adjoint(place)
-        objective, terrain = self._objective, self._terrain
+        objective, scaled = self._objective, self._scaled
         if self._adjoint is not None:
             highest = objective.takes_highest == (objective.sign > 0)
-            value, gradient = self._adjoint.extreme(terrain.point(place), highest)
-            return objective.sign * value, objective.sign * gradient * terrain.width
+            value, gradient = self._adjoint.extreme(scaled.point(place), highest)
+            return objective.sign * value, objective.sign * gradient * scaled.width
         steps, gradient = np.where(place < 0.5, _STEP, -_STEP)[self._axes], np.zeros(len(place))
         places = np.tile(place, (len(steps) + 1, 1))
         places[np.arange(len(steps)), self._axes] += steps
-        costs = objective.bound(terrain.boxes(places), upper=True, precision=_PRECISION)
+        costs = objective.bound(scaled.boxes(places), upper=True, precision=_PRECISION)
         gradient[self._axes] = (costs[:-1] - costs[-1]) / steps
         return float(costs[-1]), gradient
 
     def _prepare_adjoint(self, place: Floats) -> None:
         """The reduction at the first valid place serves for all others."""
         values = self._objective.values
-        if values is not None and not self._terrain.admits(place):
+        if values is not None and not self._scaled.admits(place):
             return
-        pieces = [] if values is None else values.cover(self._terrain.boxes(place[None])).pieces
+        pieces = [] if values is None else values.cover(self._scaled.boxes(place[None])).pieces
         self._wants_adjoint = values is not None and not pieces
         if pieces and ((lifting := pieces[0].case.lifting).states >= 0).all():
             plain = plain_equations(lifting.problem, lifting.states)
@@ -120,7 +120,7 @@ class _Finished(Exception):
 
 
 @np.errstate(all="ignore")
-def descend(loss: Loss, terrain: Terrain, start: Floats, goal: float = -math.inf) -> Floats:
+def descend(loss: Loss, scaled: ScaledRegion, start: Floats, goal: float = -math.inf) -> Floats:
     """The best place that L-BFGS-B meets on its way from `start`. It stops at a loss of `goal` or less."""
     best, least = np.clip(start, _MARGIN, 1 - _MARGIN), math.inf
 
@@ -128,15 +128,15 @@ def descend(loss: Loss, terrain: Terrain, start: Floats, goal: float = -math.inf
         nonlocal best, least
         check_cancelled()
         value, gradient = loss(place)
-        admitted = not terrain.is_constrained or terrain.admits(place)
+        admitted = not scaled.is_constrained or scaled.admits(place)
         if admitted and value < least:
             best, least = place.copy(), value
             if value <= goal:
                 raise _Finished
         if not math.isfinite(value):
             value, gradient = _UNDEFINED_LOSS, np.zeros(len(place))
-        if terrain.is_constrained:
-            penalty, push = terrain.penalty(place)
+        if scaled.is_constrained:
+            penalty, push = scaled.penalty(place)
             value, gradient = value + penalty, gradient + push
         return value, np.nan_to_num(gradient, posinf=0, neginf=0)
 
@@ -154,9 +154,9 @@ def descend(loss: Loss, terrain: Terrain, start: Floats, goal: float = -math.inf
             options={"maxfun": _MOST_EVALUATIONS, "ftol": 1e-13, "gtol": 1e-9, "maxls": 12},
         ).x
         # A penalty leaves the last place a little outside the constraints.
-        if terrain.is_constrained and least < math.inf:
+        if scaled.is_constrained and least < math.inf:
             ways = (end + (best - end) * 2.0**-halvings for halvings in range(_REPAIRS, -1, -1))
-            evaluate(next(filter(terrain.admits, ways), best))
+            evaluate(next(filter(scaled.admits, ways), best))
     except _Finished:
         pass
     return best
@@ -172,10 +172,10 @@ def _leap(loss: Loss, place: Floats) -> None:
             return
 
 
-def nearby_points(terrain: Terrain, place: Floats) -> Boxes:
+def nearby_points(scaled: ScaledRegion, place: Floats) -> Boxes:
     """A place, and the same on the border that it leans on and on coarser grids, where equations can hold exactly."""
     grids = [np.rint(place * 2.0**bits) / 2.0**bits for bits in (4, 10, 22)]
-    return terrain.boxes(np.stack([*grids, place]))
+    return scaled.boxes(np.stack([*grids, place]))
 
 
 def place_of(points: Boxes, index: int) -> Floats:

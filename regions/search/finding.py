@@ -7,23 +7,23 @@ from fractions import Fraction
 
 import numpy as np
 
-from parametric.arrays import Floats
 from parametric.checking.check import check
 from parametric.errors import Error
 from parametric.language.properties import Property
-from parametric.progress import Progress
 from parametric.solving.domain import typical_point
 from parametric.statespace.model import Model
 from parametric.statespace.points import violated
-from parametric.statespace.sides import Region
-from parametric.workers import Workers
+from parametric.statespace.region_syntax import Region
+from parametric.support.arrays import Floats
+from parametric.support.progress import Progress
+from parametric.support.workers import Workers
 from regions.analysis import Analysis, Judgement, Verdict, require_condition
 from regions.bounds.thresholds import relative
 from regions.boxes import Box, Boxes, Point
 from regions.driver import Budget, Stop, Task, drive
 from regions.refinement import Goal, Refinement
 from regions.search.branching import Search
-from regions.search.descent import Terrain, descend, nearby_points
+from regions.search.descent import ScaledRegion, descend, nearby_points
 from regions.search.narrowing import narrowed
 from regions.search.optimization import describe_point
 from regions.search.shortfall import Comparison, shortfall_of
@@ -74,8 +74,8 @@ class _Hunt:
 
     def __init__(self, analysis: Analysis, budget: Budget) -> None:
         self._analysis, self._budget = analysis, budget
-        self._terrain = Terrain(analysis)
-        self._shortfall = shortfall_of(analysis, self._terrain)
+        self._scaled = ScaledRegion(analysis)
+        self._shortfall = shortfall_of(analysis, self._scaled)
         self._refinement = Refinement.start(analysis.region)
         self._random = np.random.default_rng(0)
         self._descents = 0
@@ -114,11 +114,11 @@ class _Hunt:
                 return
 
     def _descend(self) -> Iterator[Point]:
-        terrain, count = self._terrain, len(self._analysis.region)
+        scaled, count = self._scaled, len(self._analysis.region)
         start: Floats = self._random.random(count) if self._descents else np.full(count, 0.5)
         self._descents += 1
-        if self._shortfall is not None and terrain.width.any():
-            points = nearby_points(terrain, descend(self._shortfall, terrain, start, -_CLEARANCE))
+        if self._shortfall is not None and scaled.width.any():
+            points = nearby_points(scaled, descend(self._shortfall, scaled, start, -_CLEARANCE))
             points = points[self._analysis.domain.validity(points)[0]]
             for index in np.flatnonzero(self._shortfall.may_hold(points))[::-1].tolist():
                 yield from _simplified(points[index : index + 1])

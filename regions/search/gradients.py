@@ -6,15 +6,15 @@ import numpy as np
 
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.elimination.values import chain_values
+from parametric.elimination.chain_values import chain_values
 from parametric.errors import LimitError, UnsupportedError
-from parametric.reduction.problem import UNDEFINED
-from parametric.workers import Workers
+from parametric.reduction.problem import UNDEFINED, Time
+from parametric.support.workers import Workers
 from regions.bounds.bernstein import NEGATIVE, POSITIVE, Status, coefficient_count, degrees_of
 from regions.bounds.hulls import FunctionRanges
 from regions.bounds.lifting import Lifting
-from regions.bounds.optima import Allowance
 from regions.bounds.signs import Factored, SignTable
+from regions.bounds.solution_functions import Allowance
 from regions.bounds.strata import OutOfReach
 from regions.boxes import Boxes
 from regions.search.deadlines import DeadlineSigns
@@ -28,10 +28,10 @@ _ALLOWANCE = 2e9
 def closed_forms(lifting: Lifting, allowance: float) -> list[RationalFunction] | None:
     """The function of each distinct finite state of a chain, if it and its derivatives fit in the allowance."""
     problem, budget = lifting.problem, Allowance(lifting.problem.functions, allowance)
-    if not problem.is_chain or problem.time is not None or problem.is_approximate:
+    if not problem.is_chain or isinstance(problem.horizon, Time) or problem.is_approximate:
         return None
     try:
-        budget.spend(_COST_PER_EDGE * len(problem.rows.target) * (1 + (problem.steps or 0)))
+        budget.spend(_COST_PER_EDGE * len(problem.rows.target) * (1 + problem.steps))
         functions = chain_values(problem, np.unique(lifting.states[lifting.states >= 0]), budget)
         for function in functions:
             degrees = degrees_of(function.numerator * function.denominator)

@@ -6,13 +6,13 @@ from enum import StrEnum
 
 import numpy as np
 
-from parametric.arrays import Mask
 from parametric.errors import Error
 from parametric.language.properties import Property
-from parametric.progress import Progress
 from parametric.statespace.model import Model
-from parametric.statespace.sides import Region
-from parametric.text import list_names
+from parametric.statespace.region_syntax import Region
+from parametric.support.arrays import Mask
+from parametric.support.progress import Progress
+from parametric.support.text import list_names
 from regions.analysis import Analysis
 from regions.boxes import Box, Boxes
 from regions.driver import Budget, Stop, Task, drive

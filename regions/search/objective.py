@@ -5,12 +5,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from parametric.arrays import Floats, Mask
 from parametric.errors import Error
 from parametric.language.core import Aggregate, NormalForm, Pick, Plain, nested_conditions
 from parametric.language.properties import Property, Query
 from parametric.language.syntax import Op, Type
 from parametric.reduction.problem import UNDEFINED
+from parametric.support.arrays import Floats, Mask
 from regions.analysis import Analysis
 from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE
 from regions.bounds.functions import FunctionSigns, threshold_margins

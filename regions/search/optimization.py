@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from parametric.algebra.numbers import to_float
 from parametric.errors import Error
 from parametric.language.properties import Property
-from parametric.progress import Progress
-from parametric.showing import show
 from parametric.statespace.model import Model
-from parametric.statespace.sides import Region
-from parametric.text import list_names
-from parametric.workers import Workers
+from parametric.statespace.region_syntax import Region
+from parametric.support.progress import Progress
+from parametric.support.showing import show
+from parametric.support.text import list_names
+from parametric.support.workers import Workers
 from regions.analysis import Analysis
 from regions.boxes import Box, Point
 from regions.distribution import distributed

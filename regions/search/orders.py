@@ -6,8 +6,8 @@ as another if all its paths lead to that one, or to states known to be better st
 
 import numpy as np
 
-from parametric.arrays import Floats, Ints, Mask, owners
 from parametric.reduction.problem import Problem
+from parametric.support.arrays import Floats, Ints, Mask, owners
 
 _MOST_VISITS = 2_000_000
 # The most states in one search, for each pass over the pairs. Searches that fail are the costly ones.

@@ -7,12 +7,12 @@ from fractions import Fraction
 import numpy as np
 
 from parametric.algebra.numbers import enclose
-from parametric.arrays import Floats, Mask
 from parametric.language.core import And, Calculation, Compare, NormalForm, Not
 from parametric.language.syntax import Op, Type
+from parametric.support.arrays import Floats, Mask
 from regions.analysis import Analysis
 from regions.boxes import Boxes
-from regions.search.descent import Compressed, Cost, Terrain
+from regions.search.descent import Compressed, Cost, ScaledRegion
 from regions.search.objective import Objective
 
 _SIGN_OF_COST = {Op.LESS: 1, Op.AT_MOST: 1, Op.GREATER: -1, Op.AT_LEAST: -1}
@@ -25,10 +25,10 @@ _MOST_NESTING = 16
 class Comparison:
     """A condition that holds only where the objective's cost is at most `cutoff`."""
 
-    def __init__(self, objective: Objective, terrain: Terrain, bound: Fraction) -> None:
+    def __init__(self, objective: Objective, scaled: ScaledRegion, bound: Fraction) -> None:
         self.objective = objective
         self.cutoff = enclose(objective.sign * bound)[1]
-        self._cost = Compressed(Cost(objective, terrain), self.cutoff)
+        self._cost = Compressed(Cost(objective, scaled), self.cutoff)
 
     def __call__(self, place: Floats) -> tuple[float, Floats]:
         value, gradient = self._cost(place)
@@ -62,7 +62,7 @@ class Junction:
         return np.asarray(np.all(parts, axis=0) if self.needs_all else np.any(parts, axis=0))
 
 
-def shortfall_of(analysis: Analysis, terrain: Terrain) -> Comparison | Junction | None:
+def shortfall_of(analysis: Analysis, scaled: ScaledRegion) -> Comparison | Junction | None:
     """What the property implies about numbers; None if it says nothing that has a slope."""
 
     def build(node: NormalForm, holds: bool, depth: int) -> Comparison | Junction | None:
@@ -72,7 +72,7 @@ def shortfall_of(analysis: Analysis, terrain: Terrain) -> Comparison | Junction 
             negated = Calculation(Op.NEGATE, (node.right,), Type.REAL, None)
             left = Calculation(Op.ADD, (node.left, negated), Type.REAL, None) if node.threshold is None else node.left
             objective = Objective(analysis, left, _SIGN_OF_COST[node.relation] * (1 if holds else -1))
-            return Comparison(objective, terrain, node.threshold or Fraction(0))
+            return Comparison(objective, scaled, node.threshold or Fraction(0))
         # Several initial states may each satisfy another part.
         if not isinstance(node, And) or depth > _MOST_NESTING or (not holds and len(analysis.initial) > 1):
             return None

@@ -14,11 +14,11 @@ import numpy as np
 
 from parametric.algebra.numbers import EPSILON, SMALLEST_FLOAT
 from parametric.algebra.table import ZERO, FunctionTable
-from parametric.arrays import Floats, Ints, Longs, Mask, gather_segments, owners, starts_of
 from parametric.elimination.unroll import unroll
 from parametric.numeric.hulls import Hulls, Patterns
 from parametric.numeric.solver import Solver
-from parametric.reduction.problem import Problem
+from parametric.reduction.problem import Problem, Ratio, Time
+from parametric.support.arrays import Floats, Ints, Longs, Mask, gather_segments, owners, starts_of
 from regions.bounds.bernstein import degrees_of
 from regions.bounds.hulls import FunctionRanges, HullMaker
 from regions.bounds.lifting import Lifting, Request
@@ -34,9 +34,9 @@ _DETERRENT = 2.0**16
 
 def plain_equations(problem: Problem, states: Ints) -> tuple[Problem, Ints] | None:
     """The problem as one set of equations for a total reward, if it is that or unrolls to a moderate size."""
-    if problem.time is not None or problem.duration is not None or problem.inner is not None:
+    if isinstance(problem.horizon, Time | Ratio) or problem.inner is not None:
         return None
-    if (problem.steps or 0) * len(problem.rows.target) > _MOST_UNROLLED_EDGES:
+    if problem.steps * len(problem.rows.target) > _MOST_UNROLLED_EDGES:
         return None
     return unroll(problem, states)
 

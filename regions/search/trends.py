@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parametric.arrays import Longs, Mask
-from parametric.workers import Workers
+from parametric.support.arrays import Longs, Mask
+from parametric.support.workers import Workers
 from regions.bounds.bernstein import NEGATIVE, POSITIVE
 from regions.bounds.lifting import Request
 from regions.bounds.strata import Piece

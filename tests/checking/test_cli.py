@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from parametric import commands
 from parametric.cli import main
+from parametric.commands import program as commands
 from tests.checking.models import SWITCH
 from tests.support.paths import DATA, ROOT
 

@@ -10,7 +10,7 @@ from fractions import Fraction
 import pytest
 
 from parametric.cli import main
-from parametric.files import replacing, write_text
+from parametric.support.files import replacing, write_text
 from regions.cli import main as regions_main
 from tests.support.paths import ROOT
 
@@ -73,7 +73,7 @@ def test_saving_writes_into_a_pipe(folder):
 
 
 def test_saving_to_standard_output_keeps_what_is_around_it(folder):
-    code = "from parametric.files import write_text; print(1); write_text('/dev/stdout', '2'); print(3)"
+    code = "from parametric.support.files import write_text; print(1); write_text('/dev/stdout', '2'); print(3)"
     with open("out", "w") as out:
         subprocess.run([sys.executable, "-c", code], stdout=out, cwd=ROOT, check=True)
     assert (folder / "out").read_text() == "1\n23\n"

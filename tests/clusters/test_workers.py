@@ -17,8 +17,8 @@ import pytest
 
 import parametric
 import regions
-from parametric import workers as workers_module
-from parametric.workers import Workers
+from parametric.support import workers as workers_module
+from parametric.support.workers import Workers
 from regions.bounds.lifting import Lifting
 from regions.cli import main
 from tests.support.paths import DATA
@@ -111,7 +111,7 @@ def test_the_subject_goes_to_each_worker_once_and_is_freed(model, client, monkey
     monkeypatch.setattr(client, "run", note)
     regions.partition(model, RARE, coverage=0.995, executor=client)
     assert len(sent) == len(set(sent)) == 2 * len({key for key, _ in sent}) > 0
-    assert set(run(lambda: len(__import__("parametric.workers").workers._received)).values()) == {0}
+    assert set(run(lambda: len(__import__("parametric.support.workers").workers._received)).values()) == {0}
 
 
 def test_the_command_uses_a_scheduler(client, local, tmp_path, capsys):

@@ -11,7 +11,7 @@ import pytest
 
 import parametric
 from parametric.counterexample import assemble, counterexample, minimal
-from parametric.counterexample.claim import PropertyHolds
+from parametric.counterexample.reachability_bound import PropertyHolds
 from tests.support.oracle import Move, Oracle
 from tests.support.paths import DATA
 from tests.support.random_models import random_model, random_point

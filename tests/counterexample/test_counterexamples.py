@@ -10,11 +10,11 @@ import parametric
 import regions
 from parametric.cli import main
 from parametric.counterexample import assemble, counterexample
-from parametric.counterexample.claim import PropertyHolds, read_claims
 from parametric.counterexample.options import KINDS
+from parametric.counterexample.reachability_bound import PropertyHolds, read_claims
 from parametric.counterexample.violation import FaultyCertificate, Traces, Violation
-from parametric.display.diagram import Node
-from parametric.display.dot import to_dot
+from parametric.support.diagram import Node
+from parametric.support.dot import to_dot
 from tests.support.paths import DATA
 
 LOOP = """dtmc module m s : [0..2];

@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgb
 
 import parametric
 import regions
-from parametric.display.text import share_text
+from parametric.algebra.wording import share_text
 from regions.plots.pairs import projected_share
 from regions.plots.tiles import FILLS
 from regions.plots.views import View

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from parametric import progress
-from parametric.progress import Progress
+from parametric.support import progress
+from parametric.support.progress import Progress
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from matplotlib import pyplot
 
 import parametric
-from parametric.display import html
-from parametric.display.diagram import Edge, Node
 from parametric.display.graphs import draw_graph
 from parametric.display.layers import lay_out
+from parametric.support import html
+from parametric.support.diagram import Edge, Node
 from tests.support.paths import DATA
 
 HOSTILE = r"<script>$\broken{$"

@@ -9,11 +9,12 @@ from flint import fmpq, fmpq_mat
 
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import starts_of
+from parametric.elimination.chain_values import chain_values
 from parametric.elimination.functions import Functions
-from parametric.elimination.values import chain_values
-from parametric.reduction.problem import Problem
+from parametric.reduction.problem import Problem, Ratio, Steps
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import starts_of
+from tests.numeric.problems import with_horizon
 
 POINT = (Fraction(2, 7), Fraction(3, 5))
 EXACT_POINT = (fmpq(2, 7), fmpq(3, 5))
@@ -35,7 +36,7 @@ def make_problem(table, states, final, **options):
     )
     if "duration" in options:
         options["duration"] = indices(options["duration"])
-    return Problem(table, rows, indices(reward for reward, _ in choices), indices(final), **options)
+    return Problem(table, rows, indices(reward for reward, _ in choices), indices(final), **with_horizon(**options))
 
 
 def symbols(table):
@@ -92,17 +93,17 @@ def brute_force(problem, point=EXACT_POINT):
         return [(max if problem.maximize else min)(column) for column in zip(*vectors, strict=True)]
 
     identity = fmpq_mat(size, size, [int(i == j) for i in range(size) for j in range(size)])
-    if problem.steps is not None:
+    if isinstance(problem.horizon, Steps):
         for _ in range(problem.steps):
             final = best([(rewards + matrix * fmpq_mat(size, 1, final)).entries() for _, matrix, rewards in outcomes])
         return final
-    if problem.duration is None:
+    if not isinstance(problem.horizon, Ratio):
         return best([(identity - m).solve(rewards).entries() for _, m, rewards in outcomes if (identity - m).det()])
     ratios = []
     for policy, matrix, rewards in outcomes:  # A policy with one recurrent class is optimal: g*d + (I - P)h = r.
         system = identity - matrix
         for state, choice in enumerate(policy):
-            system[state, 0] = value(problem.duration[choice])
+            system[state, 0] = value(problem.durations[choice])
         if system.det():
             ratios.append([system.solve(rewards)[0, 0]] * size)
     return best(ratios)

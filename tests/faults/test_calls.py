@@ -7,9 +7,9 @@ import pytest
 
 import parametric
 import regions
-from parametric.calls import check_cancelled, interruptibly
 from parametric.numeric.solver import Solver
-from parametric.statespace.explorer import Explorer
+from parametric.statespace.explore.explorer import Explorer
+from parametric.support.calls import check_cancelled, interruptibly
 
 COIN = "{} const double p; module m s:[0..2]; [] s=0 -> p:(s'=1) + 1-p:(s'=2); endmodule"
 CALLS = {

@@ -2,8 +2,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from parametric.arrays import owners, starts_of
 from parametric.graph.components import components_of
+from parametric.support.arrays import owners, starts_of
 
 
 def test_random_graphs_agree_with_scipy():

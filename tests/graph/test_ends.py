@@ -2,11 +2,11 @@ import itertools
 
 import numpy as np
 
-from parametric.arrays import mask_of, starts_of
 from parametric.graph.attraction import attract
 from parametric.graph.ends import end_components
 from parametric.graph.graph import Graph
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import mask_of, starts_of
 
 
 def graph_of(states):

@@ -5,8 +5,8 @@ from fractions import Fraction as F
 
 import pytest
 
-from parametric.files import read_source
 from parametric.language.reading import read_model
+from parametric.support.files import read_source
 from tests.support.paths import DATA, SHARED, needs_shared
 from tests.support.storm import storm_exact
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from parametric import Error, LimitError, UnsupportedError
-from parametric.files import read_source
 from parametric.language.evaluation import evaluate
 from parametric.language.reading import read_model
 from parametric.language.traversal import free_variables
+from parametric.support.files import read_source
 from tests.language.reading import model, read
 from tests.support.paths import DATA
 

@@ -10,9 +10,9 @@ from flint import fmpq, fmpq_mat
 from parametric.algebra.numbers import to_fmpq, to_fraction
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.arrays import starts_of
-from parametric.reduction.problem import Problem
+from parametric.reduction.problem import Absorption, Problem, Ratio, Steps, Time
 from parametric.statespace.sparse import Rows
+from parametric.support.arrays import starts_of
 
 
 def table():
@@ -39,7 +39,9 @@ def make_problem(functions, states, final=None, **options):
     )
     duration = indices(choice[1] for choice in choices) if choices and choices[0][1] else None
     rewards = indices(choice[0] for choice in choices)
-    return Problem(functions, rows, rewards, indices(final or [0] * len(states)), duration=duration, **options)
+    return Problem(
+        functions, rows, rewards, indices(final or [0] * len(states)), **with_horizon(duration=duration, **options)
+    )
 
 
 def random_problem(seed, size=6, choices=2, average=False):
@@ -71,10 +73,10 @@ def policy_values(problem, point, policy):
         right[state, 0] = value(problem.final[state] if choice < 0 else problem.reward[choice])
         for edge in range(*rows.edge_start[choice : choice + 2]) if choice >= 0 else ():
             matrix[state, int(rows.target[edge])] -= value(rows.weight[edge])
-    if problem.duration is None:
+    if not isinstance(problem.horizon, Ratio):
         return [to_fraction(entry) for entry in matrix.solve(right).entries()]
     for state, choice in enumerate(policy):
-        matrix[state, 0] = fmpq(value(problem.duration[choice]))
+        matrix[state, 0] = fmpq(value(problem.durations[choice]))
     return [to_fraction(matrix.solve(right)[0, 0])] * size
 
 
@@ -82,3 +84,8 @@ def optimal_values(problem, point):
     options = [range(*pair) or [-1] for pair in itertools.pairwise(problem.rows.choice_start.tolist())]
     values = [policy_values(problem, point, policy) for policy in itertools.product(*options)]
     return [(max if problem.maximize else min)(column) for column in zip(*values, strict=True)]
+
+
+def with_horizon(steps=None, time=None, duration=None, **options):
+    given = [kind(value) for kind, value in ((Steps, steps), (Time, time), (Ratio, duration)) if value is not None]
+    return options | {"horizon": given[0] if given else Absorption()}

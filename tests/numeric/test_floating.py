@@ -13,9 +13,9 @@ import pytest
 from flint import ctx
 
 import parametric
-from parametric import floating
 from parametric.algebra.balls import working_precision
 from parametric.numeric.poisson import Poisson
+from parametric.support import floating
 
 # The words of fenv_t that hold MXCSR and FPCR, and their bits that flush or round upwards and downwards.
 MODES = {"x86_64": (7, [0x8040, 0x8000, 0x40, 0x4000, 0x2000]), "aarch64": (0, [1 << 24, 1 << 22, 1 << 23])}
@@ -30,7 +30,7 @@ mode[word] |= bits
 libm.fesetenv(mode)
 
 import numpy as np, parametric
-from parametric.floating import _is_default, gradual_underflow
+from parametric.support.floating import _is_default, gradual_underflow
 assert not _is_default()
 with gradual_underflow():
     model = parametric.parse("dtmc const double p; module m s:[0..2]; [] s=0 -> p:(s'=1) + 1-p:(s'=2); endmodule")

@@ -9,14 +9,14 @@ import pytest
 
 from tests.support.paths import ROOT
 
-KERNEL = """from parametric.kernels import kernel
+KERNEL = """from parametric.support.kernels import kernel
 from regions.helper import shifted
 
 @kernel
 def twice(x):
     return 2 * shifted(x)
 """
-HELPER = """from parametric.kernels import subroutine
+HELPER = """from parametric.support.kernels import subroutine
 
 @subroutine
 def shifted(x):

@@ -11,6 +11,7 @@ from parametric.elimination.exact import solve_exactly
 from parametric.graph.ends import end_components
 from parametric.graph.graph import Graph, keep_edges
 from parametric.reduction.prepare import prepare
+from parametric.reduction.problem import Ratio, Steps
 from parametric.statespace.points import signs_at
 from tests.reduction import reference
 from tests.reduction.answers import GRID, values
@@ -84,9 +85,9 @@ def require_invariants(problem, signs):
     rows = keep_edges(problem.rows, np.array([signs(weight) != 0 for weight in problem.rows.weight.tolist()], bool))
     graph = Graph(rows)
     assert np.diff(rows.edge_start).all()
-    if problem.duration is not None:
+    if isinstance(problem.horizon, Ratio):
         assert end_components(graph).inside.all()
-    elif problem.steps is None:
+    elif not isinstance(problem.horizon, Steps):
         cost = np.array([signs(reward) for reward in problem.reward.tolist()], int) * (-1 if problem.maximize else 1)
         assert (cost[end_components(graph).inside] >= 0).all()
         assert end_components(graph, cost == 0).size == 0

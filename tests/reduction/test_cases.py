@@ -1,4 +1,4 @@
-"""Cases that random models miss: signs in cycles, several costs, sharp claims, sizes."""
+"""Cases that random models miss: signs in cycles, several costs, sharp assumptions, sizes."""
 
 import math
 import os

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import parametric
-from parametric.reduction import refinement
+from parametric.reduction.bisimulation import partition_refinement as refinement
 from tests.reduction.answers import GRID, answer
 from tests.support.random_models import random_model
 

@@ -9,7 +9,7 @@ import pytest
 
 import parametric
 import regions
-from regions.rebounding import read_property
+from regions.rethreshold import read_property
 from tests.support.paths import DATA
 
 OLD = Path(__file__).with_name("version-1")

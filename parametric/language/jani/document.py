@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from parametric.errors import Error, Position, Source, UnsupportedError, suggestion
-from parametric.files import parse_json
+from parametric.support.files import parse_json
 
 
 class Decimal(NamedTuple):

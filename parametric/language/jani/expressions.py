@@ -24,7 +24,7 @@ from parametric.language.operators import (
 )
 from parametric.language.scope import Scope
 from parametric.language.syntax import Apply, Expression, Literal, Op, Type
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 RELATIONS = {"<": Op.LESS, "≤": Op.AT_MOST, ">": Op.GREATER, "≥": Op.AT_LEAST}
 _UNARY = {"¬": Op.NOT, "floor": Op.FLOOR, "ceil": Op.CEIL, "exp": Op.EXP}

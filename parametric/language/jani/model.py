@@ -37,7 +37,7 @@ from parametric.language.syntax import (
     Variable,
 )
 from parametric.language.traversal import conjunction, disjunction, negate
-from parametric.settings import limits
+from parametric.support.settings import limits
 
 
 class _Edge(NamedTuple):

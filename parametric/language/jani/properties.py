@@ -10,11 +10,11 @@ from parametric.language.jani.model import JaniReader
 from parametric.language.operators import build, within_limits
 from parametric.language.properties import (
     CumulativeReward,
+    Direction,
     InstantReward,
     LongRunProbability,
     LongRunReward,
     Next,
-    Optimum,
     Probability,
     Property,
     Query,
@@ -33,7 +33,7 @@ from parametric.language.syntax import (
     Type,
 )
 
-_QUERIES = frozenset(letter + optimum for letter in "PES" for optimum in Optimum)
+_QUERIES = frozenset(letter + optimum for letter in "PES" for optimum in Direction)
 _TEMPORAL = ("U", "W", "R", "F", "G")
 _QUANTIFIERS = {"∀": "forall", "∃": "exists"}
 _IDENTITY_ON_ONE_STATE = ("min", "max", "sum", "avg", *_QUANTIFIERS)
@@ -91,7 +91,7 @@ class PropertyReader:
 
     def _query(self, item: Item, depth: int) -> Query:
         letter, position = item.op[0], item.position
-        players = self._signature.players([Optimum(item.op[1:])], None, letter, position)
+        players = self._signature.players([Direction(item.op[1:])], None, letter, position)
         if letter == "P":
             item.allow_only("op", "exp")
             return Probability(Type.REAL, *players, self._path(item["exp"], depth), position=position)

@@ -1,0 +1,1 @@
+"""The parts of the `parametric` command, and what it shares with `regions`."""

@@ -1,0 +1,74 @@
+"""The values of a problem under a policy, in any arithmetic."""
+
+import numpy as np
+
+from parametric.algebra.table import ZERO
+from parametric.elimination.chain import Chain, StateList, cut_open, first_choices, induced_chain, schedule
+from parametric.elimination.eliminate import DURATION, REWARD, Arithmetic, Number
+from parametric.elimination.unroll import unroll
+from parametric.errors import UnsupportedError
+from parametric.graph.components import components_of
+from parametric.reduction.problem import Problem, Ratio, Time
+from parametric.support.arrays import Ints, owners
+
+
+def require_rational(problem: Problem) -> None:
+    if isinstance(problem.horizon, Time):
+        raise UnsupportedError(
+            "a time bound on a CTMC gives no rational function and no exact rational value; "
+            "check (without exact) gives proven bounds at a point"
+        )
+    if problem.functions.is_rounded:
+        raise UnsupportedError(
+            "this model has an irrational root or logarithm among its probabilities, rates or rewards, so it has no "
+            "rational function and no exact value; check (without exact) gives bounds, or write the number as a decimal"
+        )
+    if problem.inner is not None:
+        require_rational(problem.inner.problem)
+
+
+def closed_components(chain: Chain) -> tuple[Ints, Ints]:
+    """Each state's component, and the least state of each component that no edge leaves."""
+    component = components_of(chain.start, chain.target).component
+    sources = component[owners(chain.start)]
+    _, least = np.unique(component, return_index=True)
+    return component, np.delete(least, sources[sources != component[chain.target]]).astype(np.int32)
+
+
+def long_run_ratios(chain: Chain, arithmetic: Arithmetic[Number], references: Ints) -> list[Number]:
+    """For states that recur, the reward over the duration of one return."""
+    rows = arithmetic.solve(cut_open(chain, references), references, {})
+    return [rows[state].get(REWARD, arithmetic[ZERO]) / rows[state][DURATION] for state in references.tolist()]
+
+
+def chain_values(problem: Problem, wanted: StateList, arithmetic: Arithmetic[Number]) -> list[Number]:
+    """The value of each wanted state of a problem without choices."""
+    require_rational(problem)
+    problem, states = unroll(problem, wanted, arithmetic.expands)
+    chain = induced_chain(problem, first_choices(problem))
+    if isinstance(problem.horizon, Ratio):
+        # A policy's chain may have transient states. They end up in the only closed class that they can reach.
+        component, references = closed_components(chain)
+        needed, where = np.unique(_reached_references(chain, component, references)[states], return_inverse=True)
+        ratios = long_run_ratios(chain, arithmetic, needed)
+        return [ratios[index] for index in where.tolist()]
+    given: dict[int, Number] = {}
+    if problem.inner is not None:
+        reached = schedule(chain, states).order
+        linked = reached[(problem.inner.state[reached] >= 0) & (np.diff(chain.start)[reached] == 0)]
+        if len(linked):
+            inner_values = chain_values(problem.inner.problem, problem.inner.state[linked], arithmetic)
+            given = dict(zip(linked.tolist(), inner_values, strict=True))
+    rows = arithmetic.solve(chain, states, given)
+    return [rows[state].get(REWARD, arithmetic[ZERO]) for state in states.tolist()]
+
+
+def _reached_references(chain: Chain, component: Ints, references: Ints) -> Ints:
+    """For each state, the reference of one closed component that it reaches."""
+    onward = np.arange(component.max() + 1, dtype=np.int32)
+    np.minimum.at(onward, component[owners(chain.start)], component[chain.target])
+    while (onward[onward] != onward).any():
+        onward = onward[onward]
+    reference_of = np.zeros(len(onward), np.int32)
+    reference_of[component[references]] = references
+    return reference_of[onward[component]]

@@ -1,0 +1,56 @@
+"""The chain that a policy leaves of a problem, and the functions that say where the policy is optimal."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from parametric.algebra.rational import RationalFunction
+from parametric.elimination.chain_values import chain_values
+from parametric.elimination.exact import Lookahead, gains_and_biases
+from parametric.elimination.functions import Functions
+from parametric.reduction.problem import Inner, Problem, Ratio
+from parametric.statespace.sparse import Rows
+from parametric.support.arrays import Ints, gather_segments, starts_of
+
+
+def under_policy(problem: Problem, policy: Sequence[Ints]) -> Problem:
+    """The problem with only the chosen choices. `policy` is as `solve_exactly` gives it."""
+    rows, chosen = problem.rows, policy[0][policy[0] >= 0]
+    edge_start, edges = gather_segments(rows.edge_start, chosen)
+    inner = problem.inner
+    return replace(
+        problem,
+        rows=Rows(starts_of((policy[0] >= 0).astype(np.int32)), edge_start, rows.target[edges], rows.weight[edges]),
+        reward=problem.reward[chosen],
+        horizon=Ratio(problem.durations[chosen]) if isinstance(problem.horizon, Ratio) else problem.horizon,
+        inner=None if inner is None else Inner(under_policy(inner.problem, policy[1:]), inner.state),
+    )
+
+
+def optimality_conditions(
+    problem: Problem, policy: Sequence[Ints], functions: Functions
+) -> Iterator[tuple[RationalFunction, str]]:
+    """Relations to zero under which the policy is optimal: no value has a pole, and no single change does better.
+
+    The problem must have no step bound, and the policy must be one that `solve_exactly` found.
+    """
+    if problem.inner is not None:
+        yield from optimality_conditions(problem.inner.problem, policy[1:], functions)
+    choosing = np.flatnonzero(np.diff(problem.rows.choice_start) > 1).tolist()
+    if not choosing:
+        return
+    gains: list[RationalFunction] = []
+    if not isinstance(problem.horizon, Ratio):
+        values = chain_values(under_policy(problem, policy), range(problem.rows.num_states), functions)
+    else:
+        gains, values = gains_and_biases(problem, policy[0], functions)
+    yield from ((RationalFunction(value.denominator), "!=") for value in [*gains, *values])
+    lookahead = Lookahead(problem, functions)
+    for state in choosing:
+        for choice in lookahead.choices(state):
+            if choice != policy[0][state]:
+                worth = lookahead(choice, values)
+                if isinstance(problem.horizon, Ratio):
+                    worth -= gains[state] * functions[int(problem.durations[choice])]
+                yield (values[state] - worth if problem.maximize else worth - values[state]), ">="

@@ -1,0 +1,1 @@
+"""Merging the states that a query cannot tell apart."""

@@ -1,0 +1,1 @@
+"""One planner for each kind of query."""

@@ -1,0 +1,1 @@
+"""Models that are given edge by edge: the builder, matrices and files."""

@@ -1,0 +1,170 @@
+"""State spaces of programs: explored when asked for, and kept while they are recent."""
+
+import operator
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from parametric.algebra.table import FunctionTable
+from parametric.language.syntax import FALSE, Expression, Kind, Label, Program, RewardStructure, Type
+from parametric.language.traversal import substitute, walk
+from parametric.statespace.explore import interpreter as vm
+from parametric.statespace.explore.depth import Depth, Levels
+from parametric.statespace.explore.earnings import needs_origins, rewards_of, shares
+from parametric.statespace.explore.explorer import Explorer, Moves
+from parametric.statespace.explore.initial import initial_condition, initial_states
+from parametric.statespace.explore.layout import Layout
+from parametric.statespace.explore.values import PackedValues
+from parametric.statespace.sparse import Constraint, Rewards, Rows, StateSpace
+from parametric.statespace.weights import Weights
+from parametric.support.arrays import Ints, Longs, Mask, mask_of
+
+_KEPT_EXPLORATIONS = 4
+_KEPT_EDGES = 4_000_000  # In all but the newest exploration.
+
+
+@dataclass(eq=False)
+class _Exploration:
+    stop: Expression
+    moves: Moves
+    values: PackedValues
+    space: StateSpace
+    rewards: dict[tuple[RewardStructure, bool], tuple[Rewards, tuple[Constraint, ...]]]
+
+    def serves(self, stop: Expression, depth: Depth | None) -> bool:
+        """Whether exploring anew would give the same."""
+        if stop != self.stop or depth is None:
+            return stop == self.stop and not self.moves.frontier
+        rows = self.moves.rows
+        return Levels(depth, len(self.space.initial)).quota(rows) == rows.num_states - self.moves.frontier
+
+
+class ProgramStates:
+    """States are numbered breadth first, so the same `stop` always gives the same numbers."""
+
+    def __init__(self, program: Program, functions: FunctionTable) -> None:
+        self.program = program
+        self.functions = functions
+        self.layout = Layout.of(program.variables)
+        self._recent: list[_Exploration] = []
+        self._lock = threading.Lock()
+
+    def explore(
+        self,
+        stop: Expression,
+        rewards: Sequence[RewardStructure],
+        costs: Sequence[RewardStructure],
+        origins: bool,
+        depth: Depth | None,
+    ) -> StateSpace:
+        wanted = {structure: structure in costs for structure in (*rewards, *costs)}
+        with self._lock:
+            found = self._exploration(stop, origins or any(map(needs_origins, wanted)), depth)
+            for key in wanted.items():
+                if key not in found.rewards:
+                    weights = Weights(self.program.kind, self.functions)
+                    earned = rewards_of(key[0], self.program, found.moves, found.values, weights, by_edge=key[1])
+                    found.rewards[key] = earned, weights.constraints
+        if not wanted:
+            return found.space
+        constraints = {(entry.function, entry.relation): entry for entry in found.space.constraints}
+        for key in wanted.items():
+            for entry in found.rewards[key][1]:
+                constraints.setdefault((entry.function, entry.relation), entry)
+        chosen = {key[0]: found.rewards[key][0] for key in wanted.items()}
+        return replace(found.space, rewards=chosen, constraints=tuple(constraints.values()))
+
+    def explored(self) -> StateSpace | None:
+        """The whole state space, if it is at hand."""
+        return next((entry.space for entry in list(self._recent) if entry.serves(FALSE, None)), None)
+
+    def explorer(self, stop: Expression, origins: bool = False) -> Explorer:
+        if any(isinstance(node, Label) for node in walk(stop)):
+            # A deadlock has a self-loop whether it is stopped at or not.
+            meanings: dict[Expression, Expression] = {
+                Label(Type.BOOL, "init"): initial_condition(self.program),
+                Label(Type.BOOL, "deadlock"): FALSE,
+            }
+            stop = substitute(stop, meanings)
+        initial = initial_states(self.program, self.layout)
+        return Explorer(self.program, self.functions, self.layout, initial, stop, origins)
+
+    def values(self, states: Longs, initial: Mask) -> PackedValues:
+        """For states that may not have been expanded."""
+        deadlocks = partial(_deadlocks, self.program, self.functions, states, None)
+        return PackedValues(
+            self.functions, self.layout, states, {"init": initial.copy, "deadlock": deadlocks}, len(states)
+        )
+
+    def _exploration(self, stop: Expression, origins: bool, depth: Depth | None) -> _Exploration:
+        found = next((entry for entry in self._recent if entry.serves(stop, depth)), None)
+        others = [entry for entry in self._recent if entry is not found][-_KEPT_EXPLORATIONS + 1 :]
+        # Large spaces go before the next one is built.
+        while sum(len(entry.moves.rows.target) for entry in others) > _KEPT_EDGES:
+            del others[0]
+        self._recent = others
+        if found is None or (origins and found.moves.origins is None):
+            found = None
+            found = self._explore(stop, origins, depth)
+        self._recent = [*others, found]
+        return found
+
+    def _explore(self, stop: Expression, origins: bool, depth: Depth | None) -> _Exploration:
+        explorer = self.explorer(stop, origins)
+        initial = np.arange(len(explorer.states), dtype=np.int32)
+        moves = explorer.expand_all(depth)
+        states = explorer.states
+        labels = {
+            "init": partial(mask_of, initial, len(states)),
+            "deadlock": partial(_deadlocks, self.program, self.functions, states, moves),
+        }
+        values = PackedValues(self.functions, self.layout, states, labels, len(states))
+        rows, upper = choices_of(self.program.kind, self.functions, moves)
+        action, action_names = _actions(self.program, moves)
+        space = StateSpace(
+            self.program.kind, self.functions, rows, initial, values, {}, explorer.weights.constraints,
+            action, action_names, upper, moves.origins, moves.frontier, rescaled=len(explorer.weights.rescaled),
+        )  # fmt: skip
+        return _Exploration(stop, moves, values, space, {})
+
+
+def choices_of(kind: Kind, functions: FunctionTable, moves: Moves) -> tuple[Rows, Ints | None]:
+    """The rows and upper ends, once the moves of each state of a chain are merged into one choice."""
+    rows, upper = moves.rows, moves.upper
+    if kind.has_choices or rows.num_choices == rows.num_states:
+        return rows, upper
+    edge_start, weight = rows.edge_start[rows.choice_start], rows.weight
+    share = shares(functions, rows.choice_start) if not (kind.has_choices or kind.has_rates) else None
+    if share is not None:
+        share = np.repeat(share, np.diff(edge_start))
+        weight = functions.combine(operator.mul, weight, share)
+        upper = None if upper is None else functions.combine(operator.mul, upper, share)
+    return Rows(np.arange(rows.num_states + 1, dtype=np.int32), edge_start, rows.target, weight), upper
+
+
+def _actions(program: Program, moves: Moves) -> tuple[Ints, tuple[str, ...]]:
+    if not program.kind.has_choices:
+        return np.zeros(moves.rows.num_states, np.int32), ("",)
+    numbers = {"": 0}
+    actions = [numbers.setdefault(entry.action, len(numbers)) for entry in program.synchronisations]
+    # The last two entries serve the negative numbers of added self-loops.
+    return np.array([*actions, 0, 0], np.int32)[moves.synchronisation], tuple(numbers)
+
+
+def _deadlocks(program: Program, functions: FunctionTable, states: Longs, moves: Moves | None) -> Mask:
+    """States that were not expanded are tried now, with commands that change nothing."""
+    reason = np.full(len(states), vm.STOPPED) if moves is None else moves.synchronisation[moves.rows.choice_start[:-1]]
+    unknown = reason == vm.STOPPED
+    if unknown.any():
+        commands = tuple(
+            replace(command, branches=tuple(replace(branch, assignments=()) for branch in command.branches))
+            for command in program.commands
+        )
+        inert = replace(program, commands=commands)
+        tried = Explorer(inert, functions, Layout.of(program.variables), states[unknown]).expand_all()
+        reason[unknown] = tried.synchronisation[tried.rows.choice_start[:-1]]
+    deadlocks: Mask = reason == vm.DEADLOCK
+    return deadlocks

@@ -1,0 +1,103 @@
+"""The boxes of one threshold, put to use for another."""
+
+import copy
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from itertools import islice
+
+import numpy as np
+
+from parametric.algebra.numbers import exact, to_float, to_text
+from parametric.errors import Error
+from parametric.language.core import as_comparison, is_constant
+from parametric.language.evaluation import evaluate
+from parametric.language.properties import LongRunProbability, Probability, Property, Threshold
+from parametric.language.syntax import Apply, Expression, Literal, Op, Type
+from parametric.statespace.model import Model
+from parametric.support.progress import Progress
+from regions.analysis import Analysis, Verdict
+from regions.bounds.over_boxes import truth_of
+from regions.bounds.thresholds import signs_between
+from regions.refinement import Leaves, Refinement
+
+_NEW_BOUND = ", with the bound "
+# Each costs a parse, and the right one is nearly always among the first few.
+_MOST_REWRITINGS = 200
+
+
+def rebound(analysis: Analysis, leaves: Leaves, threshold: Fraction) -> tuple[Analysis, Refinement]:
+    """Stored bounds decide what they can, and each other box is examined once. The reduced model is shared."""
+    moved = copy.copy(analysis)
+    moved.property = _with_bound(analysis.property, threshold)
+    number, relation = _compared(moved.property)
+    if isinstance(number, Probability | LongRunProbability) and not 0 <= threshold <= 1:
+        raise Error(f"a bound on a probability lies between 0 and 1; got {to_text(threshold):.60}")
+    texts = _rewritings(analysis.property.text.partition(_NEW_BOUND)[0], _written(threshold))
+    for text in islice(texts, _MOST_REWRITINGS):
+        with suppress(Error):
+            candidate = analysis.model.resolve(text)
+            if _compared(candidate) == (number, relation) and _has_bound(candidate, threshold):
+                moved.property = candidate
+                break
+
+    holds, fails = truth_of(signs_between(leaves.lower, leaves.upper, threshold), relation)
+    valid, invalid = analysis.domain.validity(leaves.boxes)
+    proofs = [invalid, valid & holds, valid & fails]
+    codes = np.select(proofs, [Verdict.INVALID.code, Verdict.SAFE.code, Verdict.UNSAFE.code], Verdict.UNKNOWN.code)
+    leaves = replace(leaves, verdict=codes.astype(np.int8))
+    parts, doubtful = [leaves[codes != Verdict.UNKNOWN.code]], leaves[codes == Verdict.UNKNOWN.code]
+    with Progress("Rechecking", len(doubtful), "boxes") as progress:
+        for start in range(0, len(doubtful), size := moved.batch_size):
+            batch = doubtful[start : start + size]
+            parts.append(batch.judged(moved.judge(batch.boxes)))
+            progress.update(start + len(batch))
+    leaves = Leaves.join(parts)
+    decided, undecided = (leaves[(leaves.verdict == Verdict.UNKNOWN.code) == is_open] for is_open in (False, True))
+    return moved, Refinement((decided,), undecided, decided.boxes.share(), len(doubtful))
+
+
+def read_property(model: Model, text: str) -> Property:
+    """The property of a stored partition, whose bound may follow the text if it could not be written into it."""
+    original, _, bound = text.rpartition(_NEW_BOUND)
+    if original and re.fullmatch(r"[-+./\de]+", bound):
+        return _with_bound(model.resolve(original), exact(bound))
+    return model.resolve(text)
+
+
+def _compared(property: Property) -> tuple[Expression, Op]:
+    comparison = as_comparison(property.expression)
+    if comparison is None or not is_constant(comparison[2]):
+        raise Error(f"'{property}' has no single constant bound to change, as P<=0.5 [F ...] has")
+    return comparison[:2]
+
+
+def _has_bound(property: Property, threshold: Fraction) -> bool:
+    comparison = as_comparison(property.expression)
+    return comparison is not None and evaluate(comparison[2]) == threshold
+
+
+def _with_bound(property: Property, threshold: Fraction) -> Property:
+    (number, relation), bound = _compared(property), Literal(Type.REAL, threshold)
+    expression: Expression = Apply(Type.BOOL, relation, (number, bound))
+    if isinstance(property.expression, Threshold):
+        expression = replace(property.expression, bound=bound)
+    return Property(None, f"{property.text.partition(_NEW_BOUND)[0]}{_NEW_BOUND}{_written(threshold)}", expression)
+
+
+def _rewritings(text: str, number: str) -> Iterator[str]:
+    """The text with the number on either side of each relation. Only the parser can tell which one is meant."""
+    for relation in re.finditer(r"\s*(?:[<>!]=|[<>]|=(?!\s*\?))\s*", text):
+        before, after = text[: relation.start()], text[relation.end() :]
+        for end in re.finditer(r"\s*[\[)]|$", after):
+            yield f"{before}{relation[0]}{number}{after[end.start() :]}"
+        for start in re.finditer(r"^|\(", before):
+            yield f"{before[: start.end()]}{number}{relation[0]}{after}"
+
+
+def _written(threshold: Fraction) -> str:
+    nearest = to_float(threshold)
+    return f"{nearest:g}" if math.isfinite(nearest) and exact(f"{nearest:g}") == threshold else to_text(threshold)
