@@ -13,7 +13,6 @@ from parametric.algebra.table import ONE, ZERO, FunctionTable
 from parametric.errors import Error, UnsupportedError
 from parametric.language.definition import Definition
 from parametric.language.syntax import Label, Type
-from parametric.statespace.drn_writer import EMPTY_LABEL, NO_ACTION, REWARD_ORDER
 from parametric.statespace.explore.values import packed
 from parametric.statespace.sparse import Rows, StateSpace
 from parametric.support.arrays import Ints, owners
