@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from parametric.algebra.table import ONE
 from parametric.errors import Error
+from parametric.statespace.model import Model
 from parametric.statespace.sparse import StateSpace
 from parametric.support import html
 from parametric.support.arrays import Ints, Mask
@@ -19,7 +20,6 @@ from parametric.support.text import abridged
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from parametric.statespace.model import Model
 
 _MOST_STATES_IN_SUMMARY = 20
 _MOST_EDGES_IN_SUMMARY = 60
@@ -27,7 +27,7 @@ _LONGEST_WEIGHT = 50
 
 
 def plot_model(
-    model: "Model",
+    model: Model,
     ax: "Axes | None" = None,
     *,
     highlight: str | None = None,
@@ -47,7 +47,7 @@ def plot_model(
     return draw_graph(*diagram_of(model, space, marked, policy), ax, title)
 
 
-def small_space(model: "Model", most: int) -> StateSpace | None:
+def small_space(model: Model, most: int) -> StateSpace | None:
     """All states if there are at most so many. A huge model is not explored to find that out."""
     if model.explored is None:
         stepper, expanded = model.stepper(), 0
@@ -61,7 +61,7 @@ def small_space(model: "Model", most: int) -> StateSpace | None:
 
 
 def diagram_of(
-    model: "Model", space: StateSpace, marked: Mask | None = None, policy: Ints | None = None
+    model: Model, space: StateSpace, marked: Mask | None = None, policy: Ints | None = None
 ) -> tuple[list[Node], list[Edge]]:
     """`marked` states and the choices of `policy` are emphasised."""
     rows, states = space.rows, range(space.rows.num_states)
@@ -104,7 +104,7 @@ def _branches(space: StateSpace, choice: int) -> dict[int, str]:
     return {target: label(edges) for target, edges in by_target.items()}
 
 
-def _state_labels(model: "Model", space: StateSpace) -> list[str]:
+def _state_labels(model: Model, space: StateSpace) -> list[str]:
     """The variables that tell states apart, above the labels that hold."""
     values = [space.values.describe(state) for state in range(space.rows.num_states)]
     shown = [name for name in space.values.variables if len({state.get(name) for state in values}) > 1]
@@ -118,7 +118,7 @@ def _state_labels(model: "Model", space: StateSpace) -> list[str]:
     return [label(state, valuation) for state, valuation in enumerate(values)]
 
 
-def model_html(model: "Model") -> str:
+def model_html(model: Model) -> str:
     """What the model declares, its size if that is known, and the graph of a tiny one."""
     problem, small = "", None
     try:

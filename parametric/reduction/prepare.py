@@ -10,10 +10,10 @@ from pkgutil import iter_modules
 import numpy as np
 
 from parametric.algebra.piecewise import Signs
-from parametric.language import queries
 from parametric.language.properties import (
     Query,
 )
+from parametric.reduction import queries
 from parametric.reduction.assumptions import Assumptions
 from parametric.reduction.plan import Plan, Request, plan
 from parametric.reduction.problem import UNDEFINED, Decide, Prepared, Reduction
