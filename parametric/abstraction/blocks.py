@@ -8,7 +8,7 @@ import numpy as np
 
 from parametric.abstraction.concrete import Concrete
 from parametric.algebra.bounds import Truth
-from parametric.algebra.table import ZERO
+from parametric.algebra.table import ZERO, FunctionTable
 from parametric.language.syntax import Expression, Kind, Label, RewardStructure
 from parametric.statespace.explore.depth import Depth
 from parametric.statespace.sparse import Rewards, Rows, StateSpace, StateValues
@@ -83,6 +83,10 @@ class Labelled:
     @property
     def kind(self) -> Kind:
         return Kind.MDP if self.blocks.concrete.model.kind.has_choices else Kind.DTMC
+
+    @property
+    def functions(self) -> FunctionTable:
+        return self.blocks.concrete.numbers
 
     def satisfying(self, condition: Expression) -> Mask:
         return self.labels[cast(Label, condition).name]

@@ -6,7 +6,7 @@ their intervals, and equal functions are equal intervals, so every step that onl
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import cast
 
 import numpy as np
 from flint import fmpq
@@ -24,11 +24,9 @@ from parametric.reduction.plan import Request, step_rewards
 from parametric.reduction.prepare import prepare
 from parametric.reduction.problem import Decide, Problem, Reduction
 from parametric.statespace.explore.depth import Depth
+from parametric.statespace.source import Source
 from parametric.statespace.sparse import Rewards, Rows, StateSpace
 from parametric.support.arrays import Ints, Mask
-
-if TYPE_CHECKING:
-    from parametric.statespace.model import Model
 
 LOWER_END, UPPER_END = [fmpq(0)], [fmpq(1)]
 
@@ -47,24 +45,10 @@ class VanishingEdgesError(UnsupportedError):
     """Graph analysis cannot settle the query, because of intervals that start at 0."""
 
 
-class IntervalSource(Protocol):
-    @property
-    def kind(self) -> Kind: ...
-
-    def explore(
-        self,
-        stop: Expression,
-        rewards: Sequence[RewardStructure],
-        costs: Sequence[RewardStructure],
-        *,
-        depth: Depth | None,
-    ) -> StateSpace: ...
-
-
 class PreparedIntervals:
     """Like the result of `prepare`, for a model with intervals and without parameters."""
 
-    def __init__(self, source: IntervalSource, query: Query, decide: Decide | None, all_states: bool) -> None:
+    def __init__(self, source: Source, query: Query, decide: Decide | None, all_states: bool) -> None:
         if getattr(query, "condition", None) is not None:
             raise UnsupportedError("conditional queries on interval models are not supported", query.position)
         self._source, self._query, self._decide = source, query, decide
@@ -73,11 +57,15 @@ class PreparedIntervals:
         self._trap_free = False
         # Opening traps gives nature choices, which the scheduler's part of the reduction then takes.
         posed = replace(query, optimum=query.nature) if self._aligned else query
-        self._prepared = prepare(cast("Model", self), posed, decide=decide, all_states=all_states, lump=False)
+        self._prepared = prepare(self, posed, decide=decide, all_states=all_states, lump=False)
 
     @property
     def kind(self) -> Kind:
         return self._source.kind
+
+    @property
+    def functions(self) -> FunctionTable:
+        return self._source.functions
 
     def explore(
         self,
@@ -128,7 +116,7 @@ class PreparedIntervals:
 
     def _remove_traps(self, space: StateSpace, rows: Rows, upper: Ints) -> tuple[StateSpace, Rows, Ints]:
         """Without traps, nature's zeros change no value by a jump, and the graph of all edges decides."""
-        holds = Request(cast("Model", self), self._query, self._decide, False, False, False).holds
+        holds = Request(self, self._query, self._decide, False, False, False).holds
         match self._query:
             case Probability(path=Until(windows=()) as path):
                 undecided = holds(space, path.stay) & ~holds(space, path.goal)

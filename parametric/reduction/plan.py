@@ -21,7 +21,7 @@ from parametric.reduction.bisimulation.signatures import Merging
 from parametric.reduction.problem import Absorption, Decide, Inner, Problem, Steps, Time
 from parametric.reduction.system import System, drop_edges, embed, restrict, trim
 from parametric.statespace.explore.depth import Ceiling, step_depth, time_depth
-from parametric.statespace.model import Model
+from parametric.statespace.source import Source
 from parametric.statespace.sparse import StateSpace
 from parametric.support.arrays import Ints, Mask, owners
 
@@ -44,7 +44,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Request:
-    model: Model
+    source: Source
     query: Query
     decide: Decide | None
     all_states: bool
@@ -59,21 +59,21 @@ class Request:
 
     @property
     def timed(self) -> bool:
-        return self.model.kind.has_rates
+        return self.source.kind.has_rates
 
     def refuse(self, what: str) -> UnsupportedError:
         return UnsupportedError(what, self.query.position)
 
     def explore(self, stop: Expression = FALSE, horizon: Fraction | None = None) -> StateSpace:
         """With the rewards of the query's footprint. What lies behind `stop` or the `horizon` may be left out."""
-        reads, depth = self.query.footprint(self.model.kind), None
+        reads, depth = self.query.footprint(self.source.kind), None
         if self.all_states or any(map(has_operator, self.query.children)):
             stop = FALSE
         elif horizon is not None and self.limited and not self.timed:
             depth = step_depth(max(int(horizon), 0))
         elif horizon is not None and self.limited and self.ceiling and reads.is_probability:
             depth = time_depth(to_float(horizon), self.ceiling)
-        space = self.model.explore(stop, reads.rewards, reads.edge_rewards, depth=depth)
+        space = self.source.explore(stop, reads.rewards, reads.edge_rewards, depth=depth)
         if space.upper is not None:
             raise self.refuse("models with intervals are not supported here")
         return space

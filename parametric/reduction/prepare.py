@@ -19,7 +19,7 @@ from parametric.reduction.plan import Plan, Request, plan
 from parametric.reduction.problem import UNDEFINED, Decide, Prepared, Reduction
 from parametric.reduction.qualitative import BeyondFrontierError, classify
 from parametric.statespace.explore.depth import Ceiling
-from parametric.statespace.model import Model
+from parametric.statespace.source import Source
 
 _CACHED_REDUCTIONS = 64
 
@@ -29,7 +29,7 @@ for _planner in iter_modules(queries.__path__, f"{queries.__name__}."):
 
 
 def prepare(
-    model: Model,
+    source: Source,
     query: Query,
     *,
     decide: Decide | None = None,
@@ -46,7 +46,7 @@ def prepare(
     `Reduction.lift_policy`, whose choices are indices into the rows of the problem and of the space.
     If `limited`, a step bound ends the exploration, and so does a time bound, given a `ceiling` on the rates.
     """
-    request = Request(model, query, decide, all_states, lump, policy, ceiling, limited)
+    request = Request(source, query, decide, all_states, lump, policy, ceiling, limited)
     return _Prepared(request, plan(request.query, request))
 
 
