@@ -111,7 +111,7 @@ def test_the_subject_goes_to_each_worker_once_and_is_freed(model, client, monkey
     monkeypatch.setattr(client, "run", note)
     regions.partition(model, RARE, coverage=0.995, executor=client)
     assert len(sent) == len(set(sent)) == 2 * len({key for key, _ in sent}) > 0
-    assert set(run(lambda: len(__import__("parametric.support.workers").workers._received)).values()) == {0}
+    assert set(run(lambda: len(__import__("parametric.support.workers").support.workers._received)).values()) == {0}
 
 
 def test_the_command_uses_a_scheduler(client, local, tmp_path, capsys):

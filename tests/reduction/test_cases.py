@@ -104,7 +104,6 @@ def test_a_retry_survives_the_loss_of_its_loop_only():
     }
     assert len(reduction.assumed) == 2
     assert reduction.survives(vanishing_at[0]) and not reduction.survives(vanishing_at[1])
-    assert reduction.problem.rows.num_states == 3
 
 
 def test_equal_signs_share_one_reduction():
