@@ -162,6 +162,18 @@ class CumulativeReward(Query):
 
 
 @dataclass(frozen=True)
+class DiscountedReward(Query):
+    """`R [Cdiscount=factor]` and `R [C<=horizon discount=factor]`: step n counts with the factor to the n."""
+
+    rewards: RewardStructure
+    horizon: Fraction | None
+    factor: Fraction
+
+    def footprint(self, kind: Kind) -> Footprint:
+        return Footprint((self.rewards,), counts_steps=True, is_bounded=self.horizon is not None)
+
+
+@dataclass(frozen=True)
 class InstantReward(Query):
     rewards: RewardStructure
     instant: Fraction

@@ -68,6 +68,8 @@ class PropertyScope(Scope):
         players = self._signature.players(written, relation, letter, position)
         body = node.parts[node.parts.index(bound or node.part("question")) + 1]
         result: Expression = (query := self._measure(letter, node, body, players, depth, variable))
+        if discount := node.part("discount"):
+            result = query = queries.discounted(query, self.expression(discount.parts[1], depth), position)
         if bound and relation:
             limit = self.expression(bound.parts[1], depth)
             if limit.is_stateful or limit.is_parametric or not isinstance(evaluate_loosely(limit, {}), Irrational):

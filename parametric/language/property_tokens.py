@@ -80,15 +80,13 @@ def parse_entry(text: Text, tokens: Sequence[Node]) -> Node:
             return UnsupportedError("ratio rewards are not supported", position)
         if any(one.text == "C" and other.text in ("{", "^") for one, other in pairwise(tokens[: index + 1])):
             return UnsupportedError("cumulative rewards up to a cost bound are not supported", position)
-        if any(word.text.lower().startswith("discount") for word in (previous, token)) or previous.text == "Cdiscount":
-            return UnsupportedError("discounted rewards are not supported", position)
         return None
 
     return _grammar().parse(text, tokens, explain)
 
 
 def _with_long_bounds(tokens: list[Node]) -> list[Node]:
-    """Storm's `Fsteps<=2` as `F steps<=2`, and its `F{steps<=2}` as `F^{steps<=2}`."""
+    """Storm's `Fsteps<=2` as `F steps<=2`, `F{steps<=2}` as `F^{steps<=2}`, and `Cdiscount` as `C discount`."""
     tokens = tokens + _PADDING
     for index in reversed(range(1, len(tokens) - len(_PADDING))):
         word, offset = tokens[index].text, tokens[index].offset
@@ -96,6 +94,8 @@ def _with_long_bounds(tokens: list[Node]) -> list[Node]:
             split = tokens.copy()
             split[index : index + 1] = Node("NAME", offset, word[0]), Node("NAME", offset + 1, word[1:])
             tokens = split if _is_clock(split, index + 1) else tokens
+        elif word == "Cdiscount" and tokens[index - 1].text == "[" and tokens[index + 1].text == "=":
+            tokens[index : index + 1] = Node("NAME", offset, "C"), Node("NAME", offset + 1, "discount")
         elif word == "{" and tokens[index - 1].text in ("F", "G", "U") and tokens[index + 1].text in _CLOCKS:
             if tokens[index + 2].text != "}":
                 tokens.insert(index, Node("CIRCUMFLEX", offset, "^"))
@@ -138,6 +138,9 @@ def _role(tokens: Sequence[Node], index: int, in_path: bool) -> str:
         return "QUANTIFIER"
     if not in_path:
         return "NAME"
+    if word == "discount" and following.text == "=" and (previous.kind in _VALUES or previous.text == ")"):
+        start = max(place for place in range(index) if tokens[place].text == "[")
+        return "DISCOUNT" if tokens[start + 1].text == "C" else "NAME"
     if (previous.kind in _VALUES or previous.text in (")", "]")) and _joins_path(tokens, index):
         return "BINARY_TEMPORAL"
     if word in ("F", "G", "X") and _heads_path(tokens, index):

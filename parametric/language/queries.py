@@ -7,7 +7,9 @@ from fractions import Fraction
 from parametric.errors import Error, Position, UnsupportedError, suggestion
 from parametric.language.operators import ONE, ZERO, constant_value, require_plain, require_type
 from parametric.language.properties import (
+    CumulativeReward,
     Direction,
+    DiscountedReward,
     Filter,
     LongRunProbability,
     Next,
@@ -130,6 +132,15 @@ def threshold(query: Query, relation: Op, bound: Expression, position: Position)
         if isinstance(query, Probability | LongRunProbability) and not 0 <= bound.value <= 1:
             raise Error("a threshold on a probability must lie between 0 and 1", position)
     return Threshold(Type.BOOL, query, relation, bound, position=position)
+
+
+def discounted(query: Query, factor: Expression, position: Position) -> DiscountedReward:
+    value = Fraction(constant_value(factor, Type.REAL, "a discount factor", position))
+    if not isinstance(query, CumulativeReward) or not 0 <= value < 1:
+        raise Error("a discount goes with R [C] or R [C<=k], and is at least 0 and less than 1", position)
+    return DiscountedReward(
+        Type.REAL, query.optimum, query.nature, query.rewards, query.horizon, value, position=position
+    )
 
 
 def quantified(signature: Signature, exists: bool, path: Next | Until, position: Position) -> Threshold:

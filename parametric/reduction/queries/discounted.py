@@ -1,0 +1,46 @@
+"""Discounted rewards: after each step the path ends, with the chance by which the factor falls short of one."""
+
+import operator
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from parametric.algebra.table import ZERO
+from parametric.graph.graph import Graph, keep_edges
+from parametric.language.properties import DiscountedReward
+from parametric.reduction.assumptions import Assumptions
+from parametric.reduction.bisimulation.signatures import Merging
+from parametric.reduction.plan import Plan, ReducedProblem, Request, plan, step_rewards
+from parametric.reduction.system import System, add_states
+from parametric.reduction.windows import horizon_of
+from parametric.statespace.sparse import Rows
+from parametric.support.arrays import starts_of
+
+
+@plan.register
+def plan_discounted(query: DiscountedReward, request: Request) -> Plan:
+    if request.timed:
+        raise request.refuse("a discount counts steps, so it is not supported on a CTMC")
+    horizon = None if query.horizon is None else horizon_of(request, query.horizon)
+    space = request.explore(horizon=horizon)
+    prepared = request.simplify(request.system(space, ZERO, step_rewards(space, query.rewards)), Merging.ABSORB)
+
+    def pose(assumptions: Assumptions) -> ReducedProblem:
+        # Every policy ends, whichever edges vanish, so nothing more need be assumed.
+        return request.pose(_leaking(assumptions.present(prepared), query.factor), probability=False, horizon=horizon)
+
+    return Plan(space, pose)
+
+
+def _leaking(system: System, factor: Fraction) -> System:
+    system, functions = add_states(system, np.array([ZERO], np.int32)), system.functions
+    rows, ends = system.rows, system.rows.edge_start[1:]
+    weight = functions.combine(operator.mul, rows.weight, np.full_like(rows.weight, functions.constant(factor)))
+    rows = Rows(
+        rows.choice_start,
+        starts_of(np.diff(rows.edge_start) + 1),
+        np.insert(rows.target, ends, rows.num_states - 1),
+        np.insert(weight, ends, functions.constant(1 - factor)),
+    )
+    return replace(system, graph=Graph(keep_edges(rows, rows.weight != ZERO)))
