@@ -46,7 +46,7 @@ class Destination:
         return levels
 
 
-class Footprint(NamedTuple):
+class Accesses(NamedTuple):
     """The first level at which some destinations write each global variable, and the last at which they mention it."""
 
     written: dict[str, int]
@@ -54,7 +54,7 @@ class Footprint(NamedTuple):
     mentioned: dict[str, int]
 
     @classmethod
-    def of(cls, destinations: Sequence[Destination]) -> "Footprint":
+    def of(cls, destinations: Sequence[Destination]) -> "Accesses":
         found = cls({}, set(), {})
         for destination in destinations:
             targets = destination.targets
@@ -67,11 +67,11 @@ class Footprint(NamedTuple):
         found.state.update(found.written.keys() & map(arrays.variable_of, destinations[0].targets.state))
         return found
 
-    def meets(self, other: "Footprint") -> bool:
+    def meets(self, other: "Accesses") -> bool:
         """Whether the assignments of one cannot be worked out without those of the other."""
         return bool(self.state & other.state) or self._precedes(other) or other._precedes(self)
 
-    def _precedes(self, other: "Footprint") -> bool:
+    def _precedes(self, other: "Accesses") -> bool:
         return any(other.mentioned.get(name, level) > level for name, level in self.written.items())
 
 

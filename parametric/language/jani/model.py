@@ -12,7 +12,7 @@ from parametric.errors import Position, Source
 from parametric.language.constants import Choices, settle
 from parametric.language.declarations import declaration, unsupported_model
 from parametric.language.jani import arrays
-from parametric.language.jani.assignments import Destination, Footprint, Targets, assigned, step
+from parametric.language.jani.assignments import Destination, Accesses, Targets, assigned, step
 from parametric.language.jani.document import Item
 from parametric.language.jani.expressions import Environment, as_real, convert_data, element_type, read_type
 from parametric.language.jani.rewards import Transients
@@ -87,7 +87,7 @@ class JaniReader:
         self._declarations: dict[str, Declaration] = {}
         self._commands: list[Command] = []
         self._edges: list[_Edge] = []  # One for each command.
-        self._footprints: dict[tuple[int, ...], Footprint] = {}
+        self._accesses: dict[tuple[int, ...], Accesses] = {}
 
     def environment(self) -> Environment:
         """The global names, as they are in a state."""
@@ -303,12 +303,12 @@ class JaniReader:
         """Groups whose assignments depend on each other become one, with a command for each choice of edges."""
         if len(groups) == 1:
             return tuple(groups)
-        prints = self._footprints
+        accesses = self._accesses
         clusters: list[list[tuple[int, ...]]] = []
         for group in groups:
-            if group not in prints:
-                prints[group] = Footprint.of([part for index in group for part in self._edges[index].destinations])
-            tied = [each for each in clusters if any(prints[group].meets(prints[other]) for other in each)]
+            if group not in accesses:
+                accesses[group] = Accesses.of([part for index in group for part in self._edges[index].destinations])
+            tied = [each for each in clusters if any(accesses[group].meets(accesses[other]) for other in each)]
             clusters = [*(each for each in clusters if each not in tied), [*chain(*tied), group]]
         return tuple(cluster[0] if len(cluster) == 1 else self._multiply(cluster) for cluster in clusters)
 
