@@ -15,7 +15,7 @@ from parametric.algebra.numbers import exact, to_float, to_text
 from parametric.errors import Error
 from parametric.language.core import as_comparison, is_constant
 from parametric.language.evaluation import evaluate
-from parametric.language.properties import LongRunProbability, Probability, Property, Threshold
+from parametric.language.properties import Property, Query, Threshold
 from parametric.language.syntax import Apply, Expression, Literal, Op, Type
 from parametric.statespace.model import Model
 from parametric.support.progress import Progress
@@ -34,7 +34,7 @@ def rebound(analysis: Analysis, leaves: Leaves, threshold: Fraction) -> tuple[An
     moved = copy.copy(analysis)
     moved.property = _with_bound(analysis.property, threshold)
     number, relation = _compared(moved.property)
-    if isinstance(number, Probability | LongRunProbability) and not 0 <= threshold <= 1:
+    if isinstance(number, Query) and number.is_probability and not 0 <= threshold <= 1:
         raise Error(f"a bound on a probability lies between 0 and 1; got {to_text(threshold):.60}")
     texts = _rewritings(analysis.property.text.partition(_NEW_BOUND)[0], _written(threshold))
     for text in islice(texts, _MOST_REWRITINGS):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
-from typing import Self
+from typing import ClassVar, Self
 
 from parametric.errors import Error
 from parametric.language.syntax import TRUE, Compound, Expression, Kind, Op, RewardStructure
@@ -76,7 +76,6 @@ class Footprint:
     rewards: tuple[RewardStructure, ...] = ()  # Read for each choice.
     edge_rewards: tuple[RewardStructure, ...] = ()  # Read for each edge.
     counts_steps: bool = False  # Whether a step that changes nothing can matter.
-    is_probability: bool = False
     monotone: int = 0  # 1 if the value cannot fall when the conditions hold in more states, -1 if it cannot rise.
     is_bounded: bool = False  # By steps, time or costs.
     is_conditional: bool = False  # Then it is undefined where its condition has probability 0.
@@ -88,6 +87,7 @@ class Query(Operator, ABC):
 
     optimum: Direction | None
     nature: Direction | None
+    is_probability: ClassVar[bool] = False
 
     @abstractmethod
     def footprint(self, kind: Kind) -> Footprint: ...
@@ -101,6 +101,7 @@ class Query(Operator, ABC):
 class Probability(Query):
     path: Next | Until
     condition: Until | None = None
+    is_probability = True
 
     @property
     def children(self) -> tuple[Expression, ...]:
@@ -112,7 +113,6 @@ class Probability(Query):
         return Footprint(
             edge_rewards=tuple(dict.fromkeys(window.cost for window in windows if window.cost is not None)),
             counts_steps=has_steps or isinstance(self.path, Next),
-            is_probability=True,
             monotone=0 if self.condition else -1 if isinstance(self.path, Until) and self.path.negated else 1,
             is_bounded=bool(windows),
             is_conditional=self.condition is not None,
@@ -196,13 +196,14 @@ class LongRunReward(Query):
 @dataclass(frozen=True)
 class LongRunProbability(Query):
     holds: Expression
+    is_probability = True
 
     @property
     def children(self) -> tuple[Expression, ...]:
         return (self.holds,)
 
     def footprint(self, kind: Kind) -> Footprint:
-        return Footprint(counts_steps=not kind.has_rates, is_probability=True, monotone=1)
+        return Footprint(counts_steps=not kind.has_rates, monotone=1)
 
 
 @dataclass(frozen=True)

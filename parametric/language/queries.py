@@ -11,7 +11,6 @@ from parametric.language.properties import (
     Direction,
     DiscountedReward,
     Filter,
-    LongRunProbability,
     Next,
     Operator,
     Probability,
@@ -129,7 +128,7 @@ def threshold(query: Query, relation: Op, bound: Expression, position: Position)
         raise Error("a threshold must be constant; to compare results, write P=? [...] >= ...", position)
     if not bound.is_parametric:
         bound = Literal(Type.REAL, constant_value(bound, Type.REAL, "a threshold", position))
-        if isinstance(query, Probability | LongRunProbability) and not 0 <= bound.value <= 1:
+        if query.is_probability and not 0 <= bound.value <= 1:
             raise Error("a threshold on a probability must lie between 0 and 1", position)
     return Threshold(Type.BOOL, query, relation, bound, position=position)
 

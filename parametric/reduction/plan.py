@@ -71,7 +71,7 @@ class Request:
             stop = FALSE
         elif horizon is not None and self.limited and not self.timed:
             depth = step_depth(max(int(horizon), 0))
-        elif horizon is not None and self.limited and self.ceiling and reads.is_probability:
+        elif horizon is not None and self.limited and self.ceiling and self.query.is_probability:
             depth = time_depth(to_float(horizon), self.ceiling)
         space = self.source.explore(stop, reads.rewards, reads.edge_rewards, depth=depth)
         if space.upper is not None:

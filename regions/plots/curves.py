@@ -15,7 +15,7 @@ from parametric.display.value_plots import limit_height
 from parametric.errors import Error
 from parametric.language.core import as_comparison, is_constant
 from parametric.language.evaluation import evaluate, require_rational
-from parametric.language.properties import LongRunProbability, Probability, Query
+from parametric.language.properties import Query
 from parametric.language.syntax import Expression, Op
 from parametric.support.arrays import Floats, Longs, Mask
 from parametric.support.progress import Progress
@@ -52,7 +52,7 @@ class Bound:
 
     @property
     def is_probability(self) -> bool:
-        return isinstance(self.analysis.compared, Probability | LongRunProbability)
+        return isinstance(compared := self.analysis.compared, Query) and compared.is_probability
 
     @property
     def quantity(self) -> str:

@@ -36,7 +36,7 @@ class Objective:
         if isinstance(number, Aggregate) and number.pick is Pick.SOME and number.op is not Op.ADD:
             if isinstance(number.states, Plain) and len(selected := analysis.queries.candidates(number)):
                 query, states = number.operand, selected
-        self._is_probability = isinstance(query, Query) and query.footprint(analysis.model.kind).is_probability
+        self._is_probability = isinstance(query, Query) and query.is_probability
         if isinstance(query, Query) and not nested_conditions(query):
             self.takes_highest = not isinstance(number, Aggregate) or (number.op is Op.MAX) == (sign > 0)
             self.values = copy.copy(analysis.queries.values(query, states, {}))

@@ -12,7 +12,7 @@ from parametric.errors import Position, Source
 from parametric.language.constants import Choices, settle
 from parametric.language.declarations import declaration, unsupported_model
 from parametric.language.jani import arrays
-from parametric.language.jani.assignments import Destination, Accesses, Targets, assigned, step
+from parametric.language.jani.assignments import Accesses, Destination, Targets, assigned, step
 from parametric.language.jani.document import Item
 from parametric.language.jani.expressions import Environment, as_real, convert_data, element_type, read_type
 from parametric.language.jani.rewards import Transients

@@ -82,7 +82,11 @@ class PropertyReader:
         left, right = (self._environment.read(item[side], depth) for side in ("left", "right"))
         if isinstance(left, Literal):
             left, relation, right = right, MIRRORED[relation], left
-        if isinstance(left, Query) and isinstance(right, Literal) and (0 <= right.value <= 1 or not _is_share(left)):
+        if (
+            isinstance(left, Query)
+            and isinstance(right, Literal)
+            and (0 <= right.value <= 1 or not left.is_probability)
+        ):
             return queries.threshold(left, relation, right, item.position)
         return build(relation, (left, right), item.position)
 
@@ -175,7 +179,3 @@ def _accumulation(item: Item) -> list[str]:
 
 def _content(structure: RewardStructure) -> list[object]:
     return [(item.value, item.action, item.branch) for item in structure.items]
-
-
-def _is_share(query: Query) -> bool:
-    return isinstance(query, Probability | LongRunProbability)
