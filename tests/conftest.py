@@ -19,3 +19,10 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def stormpy():
     return pytest.importorskip("stormpy")
+
+
+@pytest.fixture
+def methods_run(caplog):
+    """A function that gives the names of the methods that have run so far."""
+    caplog.set_level("DEBUG", "parametric")
+    return lambda: [record.args[0] for record in caplog.records if record.name == "parametric"]

@@ -27,6 +27,11 @@ class Bounds(NamedTuple):
     def put(self, selection: Any, other: "Bounds") -> None:
         self.lower[selection], self.upper[selection] = other
 
+    def narrow(self, selection: Any, other: "Bounds") -> None:
+        """Intersect with other bounds on the same numbers. NaN in those says nothing."""
+        known = self.take(selection)
+        self.put(selection, Bounds(np.fmax(known.lower, other.lower), np.fmin(known.upper, other.upper)))
+
     def middle(self) -> Floats:
         with np.errstate(invalid="ignore"):
             middle = np.clip(self.lower / 2 + self.upper / 2, self.lower, self.upper)

@@ -12,7 +12,7 @@ from parametric.elimination.exact import solve_exactly
 from parametric.errors import UnsupportedError
 from parametric.evaluation.at_points import decide_at
 from parametric.language.properties import Query
-from parametric.numeric.points import bounds_at
+from parametric.numeric.methods import bounds_at
 from parametric.reduction.prepare import prepare
 from parametric.reduction.problem import Steps
 from parametric.statespace.model import Model

@@ -14,7 +14,7 @@ from parametric.elimination.exact import solve_exactly
 from parametric.graph.graph import Graph, keep_edges
 from parametric.language.properties import Direction, Probability, Until, Window
 from parametric.language.syntax import Label, Type
-from parametric.numeric.points import bounds_at
+from parametric.numeric.methods import bounds_at
 from parametric.reduction.prepare import prepare
 from parametric.reduction.problem import Time
 from parametric.statespace.explore.layout import Layout

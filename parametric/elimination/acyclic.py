@@ -31,7 +31,6 @@ from parametric.support.kernels import kernel
 from parametric.support.progress import Progress
 from parametric.support.settings import limits
 
-_FEWEST_EDGES = 300
 _MOST_GRADES = 2**25
 _TILE_COEFFICIENTS = 64
 _WORK_PER_CALL = 2**29
@@ -52,8 +51,8 @@ class _Graph:
 
 
 def acyclic_polynomial(chain: Chain, plan: Schedule, only_if_cheap: bool) -> RationalFunction | None:
-    """The value of the last state of the schedule, or None if this method does not suit the chain."""
-    graph = _polynomial_graph(chain, plan) if plan.is_acyclic and len(chain.target) >= _FEWEST_EDGES else None
+    """The value of the last state of an acyclic schedule, or None if this method does not suit the chain."""
+    graph = _polynomial_graph(chain, plan)
     bounds = None if graph is None else _bounds(graph)
     if graph is None or bounds is None:
         return None

@@ -32,6 +32,10 @@ _EXIT = -3  # The probability of leaving the component.
 _PATH_FILL = 6
 
 
+class TooSlowError(Exception):
+    """Ends an elimination in favour of another method."""
+
+
 class Arithmetic(dict[int, Number]):
     """The number that each function of a table stands for, found by `__missing__`."""
 
@@ -78,14 +82,14 @@ class Elimination(Generic[Number]):
         arithmetic: Arithmetic[Number],
         given: Mapping[int, Number],
         progress: Progress,
-        watch: Callable[[], None] | None = None,
+        is_too_slow: Callable[[], bool] | None = None,
     ) -> None:
-        """`watch` is called after each operation on a row, and may raise an exception to stop the work."""
+        """`is_too_slow` is asked after each operation on a row."""
         self.arithmetic = arithmetic
         self.start, self.target, self.weight = chain.start.tolist(), chain.target.tolist(), chain.weight.tolist()
         self.reward = chain.reward.tolist()
         self.duration = None if chain.duration is None else chain.duration.tolist()
-        self.given, self.watch = given, watch
+        self.given, self.is_too_slow = given, is_too_slow
         self.solved: System[Number] = {}
         self._quotients: dict[tuple[int, ...], _Quotients[Number]] = {}
         self.live_bytes = 0
@@ -116,8 +120,8 @@ class Elimination(Generic[Number]):
         size = sum(map(self.arithmetic.size, row.values()))
         self.live_bytes += size - replaced
         require_room(self.live_bytes)
-        if self.watch is not None:
-            self.watch()
+        if self.is_too_slow is not None and self.is_too_slow():
+            raise TooSlowError
         return size
 
     def _equation(self, state: int, numbers: Mapping[int, Number], is_cyclic: bool) -> Row[Number]:

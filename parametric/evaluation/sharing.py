@@ -9,7 +9,7 @@ import numpy as np
 from parametric.algebra.numbers import to_fraction
 from parametric.elimination.interval_games import exact_values
 from parametric.evaluation.exact import Exacts
-from parametric.numeric.points import bounds_at
+from parametric.numeric.methods import bounds_at
 from parametric.numeric.solver import Solver
 from parametric.reduction.problem import Problem
 from parametric.support.arrays import Floats, Ints

@@ -7,17 +7,15 @@ import numpy as np
 from flint import arb
 
 from parametric.algebra.balls import working_precision
+from parametric.algebra.bounds import Bounds
 from parametric.algebra.numbers import enclose_ball
 from parametric.elimination.chain_values import chain_values
 from parametric.elimination.eliminate import Arithmetic
 from parametric.elimination.exact import Rationals
-from parametric.reduction.intervals import IntervalProblem
 from parametric.reduction.problem import Problem
-from parametric.support.arrays import Floats, Ints
+from parametric.support.arrays import Ints
 
-_BITS = 192
-# With fewer states, exact numbers stay short.
-_FEWEST_STATES = 200
+_BITS = 192  # Nothing is subtracted, so only roundings add up, and 139 bits are spare for them.
 
 
 class _Balls(Arithmetic[arb]):
@@ -30,13 +28,7 @@ class _Balls(Arithmetic[arb]):
         return self.setdefault(index, arb(self._exact[index]))
 
 
-def can_solve(problem: Problem) -> bool:
-    size = max(problem.rows.num_states, problem.inner.problem.rows.num_states if problem.inner else 0)
-    return size >= _FEWEST_STATES and problem.is_chain and not (isinstance(problem, IntervalProblem) or problem.steps)
-
-
-def enclose_values(problem: Problem, point: Sequence[Fraction], states: Ints) -> tuple[Floats, Floats]:
+def enclose_values(problem: Problem, point: Sequence[Fraction], states: Ints) -> Bounds:
     with working_precision(_BITS):
         values = chain_values(problem, states, _Balls(Rationals(problem.functions, point)))
-        lower, upper = np.array([enclose_ball(value) for value in values]).T
-    return lower, upper
+        return Bounds(*np.array([enclose_ball(value) for value in values]).T)

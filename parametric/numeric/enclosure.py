@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from flint import fmpq, fmpq_mpoly
 
+from parametric.algebra.bounds import Bounds
 from parametric.algebra.numbers import ROUNDOFF, enclose, to_float, to_fmpq, to_fraction
 from parametric.algebra.rational import RationalFunction
 from parametric.numeric.hulls import Hulls, Patterns
@@ -35,11 +36,11 @@ class Points:
             lower[row], upper[row] = self.enclose(patterns.functions[index])
         return Hulls(np.ones(len(patterns.start) - 1, np.int32), lower[where], upper[where])
 
-    def enclose(self, function: RationalFunction) -> tuple[Floats, Floats]:
+    def enclose(self, function: RationalFunction) -> Bounds:
         """Bounds at each point: both zero exactly where the function is, and NaN at a pole."""
         if function.is_constant():
             low, high = _enclose_exactly(function, [])
-            return np.full(len(self), low), np.full(len(self), high)
+            return Bounds(np.full(len(self), low), np.full(len(self), high))
         lower, upper = np.full((2, len(self)), np.nan)
         if len(self) > _FEW_POINTS:
             with np.errstate(all="ignore"):
@@ -52,7 +53,7 @@ class Points:
             if case not in self._exact:
                 self._exact[case] = [to_fmpq(number) for number in self._points[case]]
             lower[case], upper[case] = _enclose_exactly(function, self._exact[case])
-        return lower, upper
+        return Bounds(lower, upper)
 
     @cached_property
     def _floats(self) -> Floats:

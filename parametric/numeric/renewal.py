@@ -9,6 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from parametric.algebra.bounds import Bounds
 from parametric.algebra.numbers import ROUNDOFF
 from parametric.algebra.table import ZERO
 from parametric.elimination.chain import cut_open, first_choices, induced_chain
@@ -18,11 +19,11 @@ from parametric.numeric.solver import Solver
 from parametric.reduction.problem import Problem
 from parametric.support.arrays import Floats, Ints, owners
 
-_SETTLING_STEPS = 200
+_SETTLING_STEPS = 200  # Any state gives the right ratio, so a rough idea of the visits will do.
 
 
-def enclose_ratios(problem: Problem, point: Sequence[Fraction], precision: float) -> tuple[Floats, Floats]:
-    """Lower and upper bounds for each state of a chain with durations."""
+def enclose_ratios(problem: Problem, point: Sequence[Fraction], precision: float) -> Bounds:
+    """Bounds for each state of a chain with durations."""
     batch, size = Points([point]), problem.rows.num_states
     component = strong_components(problem.rows).component
     by_visits = np.argsort(_visits(problem, batch))
@@ -46,14 +47,14 @@ def enclose_ratios(problem: Problem, point: Sequence[Fraction], precision: float
         is_known = (durations[0] > 0) & np.isfinite(ratios).all(axis=0)
         lower = np.where(is_known, (ratios - error).min(axis=0), -np.inf)
         upper = np.where(is_known, (ratios + error).max(axis=0), np.inf)
-    return lower[component], upper[component]
+    return Bounds(lower, upper).take(component)
 
 
 def _visits(problem: Problem, batch: Points) -> Floats:
     """A rough estimate of the share of steps in each state."""
     rows = problem.rows
     used, place = np.unique(rows.weight, return_inverse=True)
-    weights = np.array([batch.enclose(problem.functions[index])[1][0] for index in used.tolist()])[place]
+    weights = np.array([batch.enclose(problem.functions[index]).upper[0] for index in used.tolist()])[place]
     source, mass = owners(rows.edge_start), np.ones(rows.num_states)
     for _ in range(_SETTLING_STEPS):
         mass = (mass + np.bincount(rows.target, mass[source] * weights, rows.num_states)) / 2

@@ -5,20 +5,21 @@ from fractions import Fraction
 
 import numpy as np
 
+from parametric.algebra.bounds import Bounds
 from parametric.numeric.game import Game, Vertices
 from parametric.numeric.hulls import Cases
 from parametric.numeric.intervals import IntervalStage
 from parametric.numeric.lanes import WIDE
-from parametric.numeric.stage import PointStage, Stage, TimedStage
+from parametric.numeric.stage import Stage
 from parametric.reduction.intervals import IntervalProblem
-from parametric.reduction.problem import Problem, Time
-from parametric.support.arrays import Floats, Ints, Mask
+from parametric.reduction.problem import Problem
+from parametric.support.arrays import Floats, Ints
 from parametric.support.calls import check_cancelled, in_background
 from parametric.support.settings import limits
 
 # Below this many edge visits, a thread costs more than it gains.
 _WORK_PER_THREAD = 100_000
-_TIGHTENINGS = 3
+_TIGHTENINGS = 3  # Each aims 100 times finer, so three take the usual precision to where rounding takes over.
 
 
 class _Batch:
@@ -27,7 +28,7 @@ class _Batch:
     def __init__(self, stages: Sequence[Stage], games: Sequence[Game], vertices: Sequence[Vertices], cases: Ints):
         self._parts = list(zip(stages, games, vertices, strict=True))
         self._cases = cases
-        self.innermost: tuple[Floats, Floats] | None = None
+        self.innermost: Bounds | None = None
 
     def bound(self, states: Ints, sign: float, precision: float, *, mirror: bool = False) -> Floats:
         """The upper bounds for sign 1 and the lower for -1. `mirror` starts from the opposite bounds just found."""
@@ -65,36 +66,22 @@ class _Batch:
         return [stage.policy(game) for stage, game, _ in reversed(self._parts)]
 
 
-def meets(lower: Floats, upper: Floats, precision: float) -> Mask:
-    """Whether each pair of bounds is within a relative precision."""
-    with np.errstate(invalid="ignore"):
-        return np.isfinite(upper - lower) & (upper - lower <= precision * np.minimum(np.abs(lower), np.abs(upper)))
-
-
 def _stage(problem: Problem, times: Sequence[Fraction] | None, one_point: bool) -> Stage:
     if isinstance(problem, IntervalProblem):
         return IntervalStage(problem, times)
-    if isinstance(problem.horizon, Time):
-        return TimedStage(problem, times or [problem.horizon.end])
-    return PointStage(problem) if one_point else Stage(problem)
+    return Stage(problem, times, one_point)
 
 
 class Solver:
     """Build it once for a problem. It is safe to use from several threads."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        times: Sequence[Fraction] | None = None,
-        one_point: bool = False,
-        stage: Stage | None = None,
-    ) -> None:
+    def __init__(self, problem: Problem, times: Sequence[Fraction] | None = None, one_point: bool = False) -> None:
         """`times` replace the problem's time. Bounds then come by time, and within each time by state.
 
-        `one_point` promises that every call has a single point as its cases. `stage` sets the outermost method.
+        `one_point` promises that every call has a single point as its cases.
         """
         self.problem, self.times = problem, times
-        self._stages = [stage or _stage(problem, times, one_point)]
+        self._stages = [_stage(problem, times, one_point)]
         while (inner := self._stages[0].problem.inner) is not None:
             self._stages.insert(0, _stage(inner.problem, None, one_point))
         self._spare_games: dict[int, list[list[Game]]] = {1: [], WIDE: []}
@@ -154,8 +141,8 @@ class Solver:
         states: Ints,
         precision: float,
         policies: list[Ints] | None = None,
-        innermost: tuple[Floats, Floats] | None = None,
-    ) -> tuple[Floats, Floats]:
+        innermost: Bounds | None = None,
+    ) -> Bounds:
         """Lower and upper bounds at points, tightened towards `precision` as far as floats allow.
 
         For a single point, `policies` receives a policy for each stage whose value lies within the bounds, and
@@ -171,16 +158,14 @@ class Solver:
                 for sign in (-last_sign, last_sign):
                     found = batch.bound(states, sign, aim, mirror=attempt > 0 or sign == last_sign)
                     (upper if sign > 0 else lower)[:, columns] = found[:, : columns.stop - columns.start]
-                if meets(lower[:, columns], upper[:, columns], precision).all():
-                    break
-                if not self.iterates:
+                if not self.iterates or Bounds(lower[:, columns], upper[:, columns]).meet(precision).all():
                     break
                 aim /= 100
             if policies is not None:
                 policies[:] = batch.policies()
 
         self._for_each_batch(cases, solve, 0.0)
-        return lower, upper
+        return Bounds(lower, upper)
 
     def _for_each_batch(self, cases: Cases, solve: Callable[[_Batch, slice], None], scale: float) -> None:
         count = len(cases)

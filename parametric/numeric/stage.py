@@ -1,8 +1,9 @@
-"""Picks the method for each part of one problem: a sweep, elimination, or iteration."""
+"""Solves one problem part by part. The table of methods for a large component has a sweep as its unit of cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from itertools import islice, pairwise
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
@@ -16,19 +17,20 @@ from parametric.numeric.layout import Layout, lay_out
 from parametric.numeric.newton import find_bias, find_total
 from parametric.numeric.strategy import CHOICE, NOTES, solve_components
 from parametric.numeric.uniformisation import Uniformised, values_at_times
-from parametric.reduction.problem import Problem, Ratio, Steps, Time
+from parametric.reduction.problem import Absorption, Problem, Ratio, Steps, Time
 from parametric.support.arrays import Floats, Ints
 from parametric.support.calls import check_cancelled
+from parametric.support.methods import Method, by_cost, is_allowed
 from parametric.support.progress import Progress
 
 # Elimination may cost this many sweeps at first, and then as many as iteration turns out to need.
 _FIRST_ALLOWANCE = 25
-_FIRST_RETRY_SWEEPS = 400
-_TYPICAL_JUMPS = 500
-# A slack this fine drowns in rounding, and only elimination is sure to do better.
-_FINEST_ITERATED = 1e-11
-_STIFF_ALLOWANCE = 1600
-_TRIAL_STEPS = 8
+_TYPICAL_SWEEPS = 400  # An iteration that takes longer is slow enough to pay for another try at a plan.
+_STIFF_ALLOWANCE = 4 * _TYPICAL_SWEEPS  # What the second such try would allow.
+_LARGE_COMPONENT = 5000  # At a single point a plan serves only once, so it is not made at first for more states.
+_TYPICAL_JUMPS = 500  # It only sizes batches and threads, before the rates are known.
+_FINEST_ITERATED = 1e-11  # A slack this fine drowns in rounding, and only elimination is sure to do better.
+_TRIAL_STEPS = 8  # Few enough to cost less than the linear solves that follow if they do not suffice.
 
 
 class _Schedule:
@@ -49,13 +51,13 @@ class _Schedule:
 class Stage:
     """One problem of a chain of inner problems."""
 
-    _large_component = np.inf  # Those with more states get no elimination plan at first.
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.layout = lay_out(problem, self._large_component)
-        cyclic = not isinstance(problem.horizon, Steps | Time) and self.layout.cyclic.any()
-        self._schedule = _Schedule(self.layout, _FIRST_ALLOWANCE, self._large_component) if cyclic else None
+    def __init__(self, problem: Problem, times: Sequence[Fraction] | None = None, one_point: bool = False) -> None:
+        self.problem, self._times, self.one_point = problem, times, one_point
+        largest = 1 if not is_allowed("planned elimination") else _LARGE_COMPONENT if one_point else np.inf
+        self.layout = lay_out(problem, largest)
+        cyclic = isinstance(problem.horizon, Absorption | Ratio) and self.layout.cyclic.any()
+        self._schedule = _Schedule(self.layout, _FIRST_ALLOWANCE, largest) if cyclic else None
+        self.slow_components: set[int] = set()  # Where a few sweeps have not been enough.
 
     @property
     def iterates(self) -> bool:
@@ -71,7 +73,8 @@ class Stage:
     def work(self) -> int:
         """A rough count of the edge visits in one run."""
         sweeps = 1 if self._schedule is None else 200 if self.iterates else 20
-        return len(self.layout.rows.target) * (self.problem.steps or sweeps)
+        jumps = _TYPICAL_JUMPS if isinstance(self.problem.horizon, Time) else self.problem.steps
+        return len(self.layout.rows.target) * (jumps or sweeps)
 
     def vertices(self, cases: Cases) -> Vertices:
         return Vertices(self.layout, cases.hulls(self.layout.patterns))
@@ -80,18 +83,16 @@ class Stage:
         return Game(self.layout, width)
 
     def run(self, game: Game, precision: float, asked: Ints | None) -> Floats:
-        """Upper bounds for the loaded game at the asked states of the layout, or at all."""
-        schedule = self._schedule
-        if isinstance(self.problem.horizon, Steps):
-            self._take_steps(game, self.problem.steps)
-        elif schedule is None:
-            game.sweep(game.numbers(), 0, len(game.values), 1)
-        else:
-            for first, last in schedule.runs:
-                if schedule.planned[first]:
-                    self._eliminate(game, schedule, first, last, precision)
-                else:
-                    self._iterate(game, first, precision)
+        """Upper bounds for the loaded game at the asked states of the layout, or at all. With times, by time first."""
+        match self.problem.horizon:
+            case Time(end):
+                return self._uniformise(game, self._times or [end], precision, asked)
+            case Steps(count):
+                self._take_steps(game, count)
+            case Absorption() | Ratio():
+                self._solve_components(game, precision)
+            case _:
+                assert_never(self.problem.horizon)
         return game.values if asked is None else game.values[asked]
 
     def policy(self, game: Game) -> Ints:
@@ -99,11 +100,39 @@ class Stage:
         layout = self.layout
         choosing = np.diff(layout.rows.choice_start) > 0
         policy = np.full(len(choosing), -1, np.int32)
-        if not isinstance(self.problem.horizon, Steps | Time):
-            if not isinstance(self.problem.horizon, Ratio):
+        match self.problem.horizon:
+            case Steps() | Time():  # No one choice serves at all times.
+                return policy
+            case Absorption():
                 game.improve(0, len(choosing), fresh=True)
-            policy[choosing] = layout.old_choice[game.notes[CHOICE::NOTES, 0][choosing].astype(np.int32)]
+            case Ratio():  # The run has left its choices in the notes.
+                pass
+            case _:
+                assert_never(self.problem.horizon)
+        policy[choosing] = layout.old_choice[game.notes[CHOICE::NOTES, 0][choosing].astype(np.int32)]
         return policy[layout.place]
+
+    def _uniformise(self, game: Game, times: Sequence[Fraction], precision: float, asked: Ints | None) -> Floats:
+        # With one vertex for each row the players have no say, and one run bounds both sides.
+        two_sided = self.problem.inner is None and game.vertices.are_points
+        reward_error = game.reward_error() if two_sided else np.zeros(game.width)
+        states = self.layout.components.order if asked is None else asked
+        estimates, errors = values_at_times(game, Uniformised(game, max(times)), times, states, precision, reward_error)
+        game.opposite = (errors - estimates).reshape(-1, game.width) if two_sided else None
+        return (errors + estimates).reshape(-1, game.width)
+
+    def _solve_components(self, game: Game, precision: float) -> None:
+        if (schedule := self._schedule) is None:
+            game.sweep(game.numbers(), 0, len(game.values), 1)
+            return
+        for first, last in schedule.runs:
+            if schedule.planned[first]:
+                self._eliminate(game, schedule, first, last, precision)
+                continue
+            begin, end = self.layout.components.start[first : first + 2].tolist()
+            job = _Component(self, game, first, begin, end, precision)
+            if not any(method.run(job) for method in by_cost(METHODS, job)):
+                game.values[begin:end] = game.ceiling
 
     def _take_steps(self, game: Game, steps: int) -> None:
         # States without choices must have their value in both arrays.
@@ -133,86 +162,88 @@ class Stage:
         workspace = as_lanes(game.values), as_lanes(game.notes), as_lanes(game.status), as_lanes(factors)
         solve_components(self.layout.graph, game.numbers(), game.maximize, schedule.steps, components, *workspace)
 
-    def _iterate(self, game: Game, component: int, precision: float) -> None:
-        begin, end = self.layout.components.start[component : component + 2].tolist()
-        method = iterate_average if isinstance(self.problem.horizon, Ratio) else iterate_total
-        steps: Iterator[bool] = method(game, begin, end, precision)
-        retry_at = _FIRST_RETRY_SWEEPS
-        with Progress("Iterating", unit="sweeps") as progress:
-            for step, stalled in enumerate(steps):
-                progress.update(step * SWEEPS_PER_STEP)
-                if stalled or step * SWEEPS_PER_STEP >= retry_at:
-                    schedule = self._allow(retry_at)
-                    retry_at *= 4
-                    if schedule.planned[component]:
-                        self._eliminate(game, schedule, component, component + 1, precision)
-                        return
-
-    def _allow(self, allowance: float) -> _Schedule:
+    def eliminate_within(self, allowance: float, job: "_Component") -> bool:
+        """Solve the component if some plan costs at most so many sweeps."""
         schedule = self._schedule
         if schedule is None or schedule.allowance < allowance:
             schedule = self._schedule = _Schedule(self.layout, allowance)
-        return schedule
+        if is_planned := bool(schedule.planned[job.number]):
+            self._eliminate(job.game, schedule, job.number, job.number + 1, job.precision)
+        return is_planned
 
 
-class PointStage(Stage):
-    """For a single point, where an elimination plan would serve only once, and linear solvers need no lanes."""
+class _Component(NamedTuple):
+    """The states from `begin` to `end`, which have no plan. A method says whether it has left upper bounds in them."""
 
-    _large_component = 5000
+    stage: Stage
+    game: Game
+    number: int
+    begin: int
+    end: int
+    precision: float
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self._slow_components: set[int] = set()
-
-    def _iterate(self, game: Game, component: int, precision: float) -> None:
-        begin, end = self.layout.components.start[component : component + 2].tolist()
-        if self._settles_quickly(game, component, begin, end, precision):
-            return
-        if precision >= _FINEST_ITERATED and self._prove_candidate(game, begin, end, precision):
-            return
-        if (schedule := self._allow(_STIFF_ALLOWANCE)).planned[component]:
-            self._eliminate(game, schedule, component, component + 1, precision)
-        elif precision >= _FINEST_ITERATED or not self._prove_candidate(game, begin, end, precision):
-            super()._iterate(game, component, precision)
-
-    def _settles_quickly(self, game: Game, component: int, begin: int, end: int, precision: float) -> bool:
-        """Where they suffice, a few sweeps are cheaper than the many linear solves of policy iteration."""
-        if self.problem.is_chain or isinstance(self.problem.horizon, Ratio) or component in self._slow_components:
-            return False
-        start = game.values[begin:end].copy()
-        steps = list(islice(iterate_total(game, begin, end, precision), _TRIAL_STEPS))
-        if len(steps) < _TRIAL_STEPS and not any(steps):
-            return True
-        game.values[begin:end] = start
-        self._slow_components.add(component)
-        return False
-
-    def _prove_candidate(self, game: Game, begin: int, end: int, precision: float) -> bool:
-        if game.broken.any():
-            return False
-        if not isinstance(self.problem.horizon, Ratio):
-            return find_total(game, begin, end, precision)
-        return find_bias(game, begin, end, precision) and accept_bias(game, begin, end, precision)
-
-
-class TimedStage(Stage):
-    """A problem with a time. Its bounds come by time, and then by state."""
-
-    def __init__(self, problem: Problem, times: Sequence[Fraction]) -> None:
-        super().__init__(problem)
-        self._times = times
+    def __str__(self) -> str:
+        return f"a component of {self.end - self.begin:,} states, {self.game.width} lane(s)"
 
     @property
-    def work(self) -> int:
-        return len(self.layout.rows.target) * _TYPICAL_JUMPS
+    def is_ratio(self) -> bool:
+        return isinstance(self.stage.problem.horizon, Ratio)
 
-    def run(self, game: Game, precision: float, asked: Ints | None) -> Floats:
-        # With one vertex for each row the players have no say, and one run bounds both sides.
-        two_sided = self.problem.inner is None and game.vertices.are_points
-        reward_error = game.reward_error() if two_sided else np.zeros(game.width)
-        states = self.layout.components.order if asked is None else asked
-        estimates, errors = values_at_times(
-            game, Uniformised(game, max(self._times)), self._times, states, precision, reward_error
-        )
-        game.opposite = (errors - estimates).reshape(-1, game.width) if two_sided else None
-        return (errors + estimates).reshape(-1, game.width)
+
+def _few_sweeps_cost(job: _Component) -> float | None:
+    """Where they suffice, they are cheaper than the many linear solves of policy iteration."""
+    applies = job.stage.one_point and not job.is_ratio and job.number not in job.stage.slow_components
+    return _TRIAL_STEPS * SWEEPS_PER_STEP if applies and not job.stage.problem.is_chain else None
+
+
+def _few_sweeps(job: _Component) -> bool:
+    stage, game, number, begin, end, precision = job
+    start = game.values[begin:end].copy()
+    steps = list(islice(iterate_total(game, begin, end, precision), _TRIAL_STEPS))
+    if len(steps) < _TRIAL_STEPS and not any(steps):
+        return True
+    game.values[begin:end] = start
+    stage.slow_components.add(number)
+    return False
+
+
+def _krylov_cost(job: _Component) -> float | None:
+    if not job.stage.one_point or job.game.broken.any():
+        return None
+    return _TYPICAL_SWEEPS if job.precision >= _FINEST_ITERATED else 2 * _STIFF_ALLOWANCE
+
+
+def _krylov(job: _Component) -> bool:
+    arguments = job.game, job.begin, job.end, job.precision
+    return find_bias(*arguments) and accept_bias(*arguments) if job.is_ratio else find_total(*arguments)
+
+
+def _anderson_cost(job: _Component) -> float:
+    """At a single point, it is left with the components on which linear solves fail, and those are stiff."""
+    return 4 * _STIFF_ALLOWANCE if job.stage.one_point else _TYPICAL_SWEEPS
+
+
+def _anderson(job: _Component) -> bool:
+    """Where it stalls and no plan is found, it leaves bounds that may miss the precision."""
+    steps = (iterate_average if job.is_ratio else iterate_total)(job.game, job.begin, job.end, job.precision)
+    retry_at = _TYPICAL_SWEEPS
+    with Progress("Iterating", unit="sweeps") as progress:
+        for step, stalled in enumerate(steps):
+            progress.update(step * SWEEPS_PER_STEP)
+            if (stalled or step * SWEEPS_PER_STEP >= retry_at) and is_allowed("planned elimination"):
+                if job.stage.eliminate_within(retry_at, job):
+                    break
+                retry_at *= 4
+    return True
+
+
+def _planned_elimination(job: _Component) -> bool:
+    return job.stage.eliminate_within(_STIFF_ALLOWANCE, job)
+
+
+METHODS: tuple[Method[_Component, bool], ...] = (
+    Method("few sweeps", _few_sweeps_cost, _few_sweeps, "quick-mdp"),
+    Method("krylov", _krylov_cost, _krylov, "switch-point"),
+    Method("planned elimination", lambda _: _STIFF_ALLOWANCE, _planned_elimination, "switch-batch"),
+    Method("anderson", _anderson_cost, _anderson, "polling-batch"),
+)

@@ -41,7 +41,7 @@ from parametric.language.core import Aggregate, Calculation, Compare, NormalForm
 from parametric.language.evaluation import RELATIONS
 from parametric.language.properties import Query
 from parametric.language.syntax import Expression, Literal, Op, Type
-from parametric.numeric.points import bounds_at
+from parametric.numeric.methods import bounds_at
 from parametric.reduction.problem import INFINITE, MINUS_INFINITE, UNDEFINED, Prepared, Problem, Reduction
 from parametric.solving.conditions import Condition, sign_condition
 from parametric.solving.domain import Point, sign_at

@@ -16,6 +16,7 @@ from parametric.elimination.eliminate import REWARD, Arithmetic
 from parametric.elimination.exact import solve_exactly
 from parametric.elimination.functions import Functions
 from parametric.elimination.interpolation import Interpolation
+from parametric.support.methods import choosing
 from tests.elimination.problems import (
     EXACT_POINT,
     POINT,
@@ -69,14 +70,11 @@ def test_interpolation(names, kind):
         assert found == plainly(chain, [0, 2], given)
 
 
-def test_slow_elimination_gives_way_to_interpolation(monkeypatch):
-    used = []
-    monkeypatch.setattr(functions, "_SHORTEST_TRIAL_SECONDS", 0)
-    monkeypatch.setattr(functions, "_TRIAL_SHARE", 0)
-    monkeypatch.setattr(Interpolation, "solve", lambda self, solve=Interpolation.solve: used.append(1) or solve(self))
+def test_slow_elimination_gives_way_to_interpolation(monkeypatch, methods_run):
+    monkeypatch.setattr(functions.time, "thread_time", itertools.count().__next__)  # Each step takes a second.
     problem = random_problem(0, 120, table=FunctionTable("p"))
     assert solution_function(problem, 0).evaluate(EXACT_POINT[:1]) == solve_exactly(problem, POINT[:1]).values[0]
-    assert used
+    assert methods_run() == ["elimination", "interpolation"]
 
 
 @pytest.mark.parametrize("width", [1, 2, 3])
@@ -101,8 +99,8 @@ def test_a_chain_of_retries_in_one_monomial():
     assert solution_function(problem, 0) == (2 * success / (1 + success)) ** length
 
 
-@pytest.mark.parametrize("offset", [0, 1])
-def test_races_between_rates(offset):
+@pytest.mark.parametrize(("offset", "method"), [(0, "fewer variables"), (1, "factored")])
+def test_races_between_rates(offset, method, methods_run):
     """Without the offset, one parameter only sets the time scale. With it, denominators grow long and stay factored."""
     table, side = FunctionTable(["p", "unused", "q"]), 8
     p, _, q = symbols(table)
@@ -112,7 +110,9 @@ def test_races_between_rates(offset):
         total = sum(rates.values())
         states.append([(1 / total, [(to, rate / total) for to, rate in rates.items()])] if max(x, y) < side - 1 else [])
     problem = make_problem(table, states, [0] * len(states))
-    assert solution_function(problem, 0) == plainly(chain_of(problem), [0])[0][REWARD]
+    with choosing(force=[method]):
+        assert solution_function(problem, 0) == plainly(chain_of(problem), [0])[0][REWARD]
+    assert methods_run()[0] == method
 
 
 def test_the_size_limit_points_to_circuits(monkeypatch):

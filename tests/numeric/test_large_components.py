@@ -3,7 +3,7 @@
 import pytest
 
 import parametric
-from parametric.numeric import stage
+from parametric.support.methods import choosing
 from tests.support.paths import ROOT
 from tests.support.random_models import KINDS, random_model, random_point
 
@@ -24,34 +24,29 @@ def overlap(first, lower, upper):
         ("tandem.sm", {"SIZE": 24}, "R=? [S]", {"arrive": 5, "serve1": 4, "serve2": 3}),
     ],
 )
-def test_linear_solves_agree_with_elimination(monkeypatch, name, constants, text, point):
+def test_linear_solves_agree_with_elimination(name, constants, text, point):
     model = parametric.load(MODELS / name, constants=constants)
     batch = parametric.check(model, text, at=[point, point])
-    monkeypatch.setattr(stage.PointStage, "_large_component", 10)
-    monkeypatch.setattr(stage, "_STIFF_ALLOWANCE", None)  # The fallback must not be needed.
-    assert overlap(parametric.check(model, text, at=point), batch.lower[0], batch.upper[0])
+    with choosing(forbid=["planned elimination", "few sweeps", "anderson", "renewal", "balls", "exact"]):
+        assert overlap(parametric.check(model, text, at=point), batch.lower[0], batch.upper[0])
 
 
+@pytest.mark.parametrize("method", ["few sweeps", "krylov", "anderson"])
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("kind", KINDS)
-def test_random_components_are_enclosed(monkeypatch, kind, seed):
-    monkeypatch.setattr(stage.PointStage, "_large_component", 1)
-    monkeypatch.setattr(stage, "_TRIAL_STEPS", 0)
+def test_random_components_are_enclosed(kind, seed, method):
     model, point = parametric.parse(random_model(seed, kind, states=12).text), random_point(seed)
     for optimum in ["min", "max"] if kind == "mdp" else [""]:
         for template in ['P@=? ["a" U "b"]', 'R@=? [F "b"]', "R@=? [S]"]:
             text = template.replace("@", optimum)
-            value, result = (
-                parametric.check(model, text, at=point, exact=True).value,
-                parametric.check(model, text, at=point),
-            )
+            value = parametric.check(model, text, at=point, exact=True).value
+            with choosing(force=[method], forbid=["planned elimination"]):
+                result = parametric.check(model, text, at=point)
             assert result.lower == value == result.upper or overlap(result, value, value), text
 
 
 def test_a_precision_beyond_floats_is_refused_on_a_dense_component(monkeypatch):
     monkeypatch.setattr(parametric.limits, "dense_exact_states", 100)
-    monkeypatch.setattr(stage.Stage, "_allow", lambda self, allowance: self._schedule)
-    monkeypatch.setattr(stage.PointStage, "_large_component", 10)
     model = parametric.load(MODELS / "switch.pm", constants={"SIZE": 16})
-    with pytest.raises(parametric.LimitError, match="the value is between"):
+    with choosing(forbid=["planned elimination"]), pytest.raises(parametric.LimitError, match="the value is between"):
         parametric.check(model, 'R=? [F "over"]', at={"load1": 0.5, "load2": 0.5}, precision=1e-16)

@@ -9,8 +9,9 @@ import pytest
 
 import parametric
 import regions
-from parametric.numeric import exponential, squaring
+from parametric.numeric.methods import bounds_at
 from parametric.reduction.prepare import prepare
+from parametric.support.methods import choosing
 
 
 def components(failures, repairs):
@@ -71,11 +72,13 @@ def test_squaring_encloses_the_exponential(seed, query):
     model = parametric.parse(f"ctmc module m x : [0..11] init 1; {commands} endmodule rewards x>7 : x/3; endrewards")
     problem = prepare(model, model.resolve(query).expression).reduce(lambda _: 1).problem
     states = np.arange(problem.rows.num_states, dtype=np.int32)
-    lower, upper = squaring.enclose_at_times(problem, [], None, states, 1e-6)
-    least, most = exponential.enclose_at_times(problem, [], None, states, 1e-12)
-    assert (lower <= most).all()
-    assert (least <= upper).all()
-    assert (upper - lower <= 1e-5 * upper + 1e-40).all()
+    with choosing(force=["squaring"], forbid=["uniformisation", "exponential"]):
+        squared = bounds_at(problem, [[]], states)
+    with choosing(force=["exponential"]):
+        close = bounds_at(problem, [[]], states, 1e-12)
+    assert (squared.lower <= close.upper).all()
+    assert (close.lower <= squared.upper).all()
+    assert (squared.upper - squared.lower <= 1e-5 * squared.upper + 1e-40).all()
 
 
 @pytest.mark.parametrize("query", ["Pmax=? [F goal]", "LRAmax=? [goal]", "1 - Pmin=? [G !goal]"])

@@ -1,4 +1,3 @@
-import dataclasses
 import random
 from fractions import Fraction
 
@@ -7,11 +6,10 @@ import pytest
 from hypothesis import given, strategies
 
 from parametric.algebra.numbers import to_fmpq, to_fraction
-from parametric.graph import ordering
-from parametric.numeric import stage
 from parametric.numeric.enclosure import Points
 from parametric.numeric.hulls import Hulls
 from parametric.numeric.solver import Solver
+from parametric.support.methods import choosing
 from tests.numeric.problems import make_problem, optimal_values, policy_values, random_problem, table
 
 SEEDS = strategies.integers(0, 10**6)
@@ -24,14 +22,7 @@ def every_state(problem):
 
 def iterating_solver(problem):
     """A solver that may not eliminate, as on a dense component."""
-
-    def no_plan(*arguments):
-        plan = ordering.elimination_plan(*arguments)
-        return dataclasses.replace(plan, planned=~solver_layout.cyclic)
-
-    solver_layout = stage.lay_out(problem)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stage, "elimination_plan", no_plan)
+    with choosing(forbid=["planned elimination"]):
         return Solver(problem)
 
 

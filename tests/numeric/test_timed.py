@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, strategies
 
 from parametric.numeric.enclosure import Points
-from parametric.numeric.points import bounds_at
+from parametric.numeric.methods import bounds_at
 from parametric.numeric.poisson import Poisson
 from parametric.numeric.solver import Solver
 from tests.numeric.problems import make_problem, table
