@@ -13,7 +13,7 @@ _MODULES = {
     "Optimum": "search.optimization",
     "Partition": "partitioning",
     "Pieces": "policies",
-    "Stop": "driver",
+    "Stop": "results",
     "Verdict": "analysis",
     "Verification": "verification",
     "audit": "auditing",
@@ -30,11 +30,11 @@ if TYPE_CHECKING:
     from regions.auditing import Audit as Audit
     from regions.auditing import audit as audit
     from regions.boxes import Box as Box
-    from regions.driver import Stop as Stop
     from regions.partitioning import Partition as Partition
     from regions.partitioning import partition as partition
     from regions.policies import Pieces as Pieces
     from regions.policies import pieces as pieces
+    from regions.results import Stop as Stop
     from regions.search.finding import Finding as Finding
     from regions.search.finding import find as find
     from regions.search.monotone import Monotonicity as Monotonicity

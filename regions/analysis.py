@@ -1,8 +1,9 @@
 """One property of one model over one region: the validity, value bounds and verdicts of batches of boxes."""
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +17,19 @@ from parametric.language.syntax import Expression, Type
 from parametric.statespace.model import Model
 from parametric.statespace.region_syntax import Region
 from parametric.support.arrays import Floats, Mask
+from parametric.support.workers import LANES
 from regions.bounds.box_queries import BoxQueries
+from regions.bounds.distribution import MOST_BOXES_PER_STEP
 from regions.bounds.domain import Domain
 from regions.bounds.over_boxes import OverBoxes
 from regions.bounds.thresholds import relative
 from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes
+from regions.frontier import Frontier
 from regions.reading import read_region, require_default_region
 
-_WORK_PER_BATCH = 2**26
-_MOST_BOXES_PER_BATCH = 8192
+_WORK_PER_BATCH = 2**26  # Edge visits, of about a nanosecond each.
+_WORK_PER_SIDE = 256  # Keeps the batches of a tiny model with many parameters small as well.
 
 
 class Verdict(StrEnum):
@@ -42,18 +46,37 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Judgement:
-    """For each box: the code of its verdict, bounds on the compared value, and advice for each side."""
+class Leaves(Frontier):
+    """For each box: the code of its verdict, and bounds on the compared value."""
 
     verdict: NDArray[np.int8]
     lower: Floats
     upper: Floats
-    scores: Floats  # How much splitting would help; 0 if not at all.
-    rising: Mask  # Whether the value seems to grow.
+    rising: Mask  # By side, whether the value seems to grow.
+
+    decay: ClassVar[int] = 4  # Scores differ by more than widths do, and the other sides must get their turn.
+
+    @staticmethod
+    def unknown(boxes: Boxes) -> "Leaves":
+        verdict, infinite = np.full(len(boxes), Verdict.UNKNOWN.code, np.int8), np.full(len(boxes), np.inf)
+        scores = boxes.widths.astype(np.float64)
+        return Leaves(boxes, scores, verdict, -infinite, infinite, np.ones(scores.shape, np.bool_))
+
+    def has(self, verdict: Verdict) -> Mask:
+        return np.asarray(self.verdict == verdict.code)
+
+    def within(self, earlier: "Leaves") -> Self:
+        """With the earlier bounds for the same boxes, where those are tighter."""
+        return replace(self, lower=np.maximum(self.lower, earlier.lower), upper=np.minimum(self.upper, earlier.upper))
+
+
+def verdict_codes(cases: dict[Verdict, Mask | np.bool_]) -> NDArray[np.int8]:
+    """For each box, the first verdict that applies, or else unknown."""
+    return np.select(list(cases.values()), [each.code for each in cases], Verdict.UNKNOWN.code).astype(np.int8)
 
 
 class Analysis:
-    """Nothing but the property and the region can be read before `explore`. It is not to be shared between threads."""
+    """Nothing but the property and the region can be read before `explore`. Threads take turns by its `lock`."""
 
     def __init__(self, model: Model, property: str | Property, region: Region | None) -> None:
         if not isinstance(model, Model):
@@ -63,6 +86,7 @@ class Analysis:
         self.region = read_region(region, model.parameters)
         self._is_default = region is None
         self.is_explored = False
+        self.lock = threading.Lock()
 
     def explore(self) -> Self:
         if not self.is_explored:
@@ -79,11 +103,10 @@ class Analysis:
     def node(self) -> NormalForm:
         return self.queries.normal[self.property.expression]
 
-    @property
     def batch_size(self) -> int:
         """How many boxes make a fraction of a second's work."""
-        fitting = _WORK_PER_BATCH // max(self.queries.work, 256 * len(self.region), 1)
-        return min(max(fitting // 32 * 32, 32), _MOST_BOXES_PER_BATCH)
+        fitting = _WORK_PER_BATCH // max(self.queries.work, _WORK_PER_SIDE * len(self.region), 1)
+        return min(max(fitting // (2 * LANES), 1) * 2 * LANES, MOST_BOXES_PER_STEP)
 
     def values(self) -> ValueBounds | None:
         """The bounds, reductions included, for the initial states of a property that is one query without nesting."""
@@ -108,22 +131,20 @@ class Analysis:
         is_lost = how.doubt & (boxes.widths == 0).all(axis=1)
         return np.where(is_lost, np.inf if upper else -np.inf, found)
 
-    def judge(self, boxes: Boxes) -> Judgement:
+    def judge(self, boxes: Boxes) -> Leaves:
         """A property holds at a point if it holds in every initial state."""
         valid, invalid = self.domain.validity(boxes)
         how, node = OverBoxes(self.queries, self.domain, boxes), self.node
         holds, fails = truth(node, Cells.of(self.initial, valid), how)
         is_open = ~valid | how.doubt
-        cases = [invalid, is_open, holds.all(axis=0), fails.any(axis=0)]
-        verdicts = [each.code for each in (Verdict.INVALID, Verdict.UNKNOWN, Verdict.SAFE, Verdict.UNSAFE)]
+        cases = {Verdict.SAFE: holds.all(axis=0), Verdict.UNSAFE: fails.any(axis=0)}
+        codes = verdict_codes({Verdict.INVALID: invalid, Verdict.UNKNOWN: is_open, **cases})
         if (partly := ~valid & ~invalid).any():
             how.scores[partly] = relative(boxes.widths[partly] * self.domain.unsettled_axes(boxes[partly]))
         bounds = Bounds.unknown(len(boxes))
         if isinstance(node, Compare) and node in how.compared:
             bounds.put(~is_open, how.compared[node].take(~is_open))
-        return Judgement(
-            np.select(cases, verdicts, Verdict.UNKNOWN.code).astype(np.int8), *bounds, how.scores, how.rising
-        )
+        return Leaves(boxes, how.scores, codes, *bounds, how.rising)
 
 
 def require_condition(property: Property) -> None:

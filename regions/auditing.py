@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral
 
 from parametric.errors import Error
@@ -12,10 +12,12 @@ from parametric.support.progress import Progress
 from parametric.support.text import list_names
 from regions.analysis import Verdict, require_condition
 from regions.boxes import Box, Point
-from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
+from regions.budget import DEFAULT_SECONDS, Budget
+from regions.driver import Steps, drive
 from regions.partitioning import Partition
 from regions.recheck.boxes import Rechecker, Refuted
 from regions.recheck.cells import Undecided
+from regions.results import Result, Stop
 from regions.rethreshold import read_property
 
 
@@ -30,14 +32,13 @@ class Finding:
 
 
 @dataclass(repr=False)
-class Audit:
+class Audit(Result):
     """What became of the decided boxes. `skipped` counts those that a sample, a limit or Ctrl-C left out."""
 
-    confirmed: list[Finding] = field(default_factory=list)
-    refuted: list[Finding] = field(default_factory=list)
-    unchecked: list[Finding] = field(default_factory=list)
-    skipped: int = 0
-    stopped: Stop = Stop.DONE
+    confirmed: list[Finding]
+    refuted: list[Finding]
+    unchecked: list[Finding]
+    skipped: int
 
     @property
     def passed(self) -> bool:
@@ -54,7 +55,9 @@ class Audit:
             parts.append(f"{len(self.unchecked):,} unchecked ({'; '.join(reason for reason, _ in reasons)})")
         if self.skipped:
             parts.append(f"{self.skipped:,} skipped")
-        return f"<Audit: {', '.join(parts)}{'' if self.stopped is Stop.DONE else f'; stopped early: {self.stopped}'}>"
+        return f"<Audit: {self.stopped.added_to(', '.join(parts))}>"
+
+    __str__ = __repr__
 
 
 def audit(
@@ -78,11 +81,11 @@ def audit(
             raise Error(f"{name} must be a whole number that is not negative; got {count!r:.60}")
     audited = _audited_property(model, partition, property)
     leaves = partition.leaves
-    leaves = leaves[leaves.verdict != Verdict.UNKNOWN.code]
+    leaves = leaves[~leaves.has(Verdict.UNKNOWN)]
     order = random.Random(int(seed)).sample(range(len(leaves)), len(leaves))[:sample]
     findings = list[Finding](), list[Finding](), list[Finding]()
 
-    def steps() -> Task:
+    def steps() -> Steps:
         rechecker, (confirmed, refuted, unchecked) = Rechecker(model, audited, partition.region), findings
         for done, index in enumerate(order):
             yield done
@@ -98,7 +101,8 @@ def audit(
 
     stopped = drive(steps(), budget, Progress("Auditing", len(order), "boxes"))
     confirmed, refuted, unchecked = map(list, findings)
-    return Audit(confirmed, refuted, unchecked, len(leaves) - len(confirmed + refuted + unchecked), stopped)
+    skipped = len(leaves) - len(confirmed + refuted + unchecked)
+    return Audit(partition.region, audited.text, stopped, confirmed, refuted, unchecked, skipped)
 
 
 def _audited_property(model: Model, partition: Partition, property: str | Property | None) -> Property:

@@ -1,6 +1,7 @@
 """Proving that one policy is optimal on a whole box, by the signs of the conditions of a piece of the solution."""
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -21,11 +22,11 @@ from parametric.statespace.model import Model
 from parametric.statespace.points import signs_at
 from parametric.statespace.region_syntax import Region
 from parametric.statespace.sparse import Constraint
-from parametric.support.arrays import gather_segments, mask_of
-from regions.analysis import Judgement, Verdict
+from parametric.support.arrays import Longs, gather_segments, mask_of
+from regions.analysis import Leaves, Verdict
 from regions.bounds.domain import Domain
 from regions.boxes import Boxes
-from regions.driver import Budget
+from regions.budget import Budget
 from regions.reading import read_region, require_default_region
 
 # Samples lie near the centre but off it and off the diagonals, where policies tend to tie.
@@ -33,6 +34,17 @@ _SAMPLE_GRID = 64
 _SAMPLE_PLACES = (31, 35, 27, 37, 25, 39, 23)
 
 Answer = tuple[Policy | None, RationalFunction | float]
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyLeaves(Leaves):
+    """A box with a proved policy counts as safe."""
+
+    answer: Longs  # The place of that policy among the answers, or -1.
+
+    @staticmethod
+    def unknown(boxes: Boxes) -> "PolicyLeaves":
+        return PolicyLeaves(**vars(Leaves.unknown(boxes)), answer=np.full(len(boxes), -1))
 
 
 class Optimality:
@@ -64,11 +76,9 @@ class Optimality:
             require_default_region(piecewise.model, piecewise.spaces, piecewise.original.expression)
         return Domain(piecewise.constraints, piecewise.functions, self.region)
 
-    def judge(self, boxes: Boxes, budget: Budget) -> Judgement:
-        """A box with a proved policy counts as safe, and both its bounds are the number of its answer."""
-        valid, invalid = self._valid.validity(boxes)
-        verdict = np.where(invalid, Verdict.INVALID.code, Verdict.UNKNOWN.code).astype(np.int8)
-        lower, upper = np.full(len(boxes), -np.inf), np.full(len(boxes), np.inf)
+    def judge(self, boxes: Boxes, budget: Budget) -> PolicyLeaves:
+        (valid, invalid), leaves = self._valid.validity(boxes), PolicyLeaves.unknown(boxes)
+        leaves.verdict[invalid] = Verdict.INVALID.code
         axes = self._valid.unsettled_axes(boxes) | valid[:, None]
         samples = boxes.points(boxes.low + boxes.widths * np.resize(_SAMPLE_PLACES, len(self.region)) // _SAMPLE_GRID)
         left, place = np.flatnonzero(valid), 0
@@ -83,8 +93,9 @@ class Optimality:
                 axes[members] = domain.unsettled_axes(boxes[members])
                 if number is not None:
                     proved = members[domain.validity(boxes[members])[0]]
-                    verdict[proved], lower[proved], upper[proved] = Verdict.SAFE.code, number, number
-        return Judgement(verdict, lower, upper, (boxes.widths * axes).astype(np.float64), np.ones_like(axes))
+                    leaves.verdict[proved], leaves.answer[proved] = Verdict.SAFE.code, number
+        leaves.scores[~axes] = 0
+        return leaves
 
     def _piece_at(self, point: Point) -> tuple[Domain, int | None]:
         # The function's own branches may come from other points, with policies that do not serve this one.

@@ -1,31 +1,29 @@
 """Coverage maps: a region cut into boxes that are proved safe, unsafe or invalid, and a rest."""
 
-import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from parametric.algebra.numbers import Number, enclose, exact
+from parametric.algebra.numbers import Number, exact
 from parametric.algebra.wording import share_text
 from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.statespace.model import Model
-from parametric.statespace.points import read_point
 from parametric.statespace.region_syntax import Region
-from parametric.support.calls import check_cancelled, public
+from parametric.support.calls import public
 from parametric.support.files import FilePath
-from parametric.support.progress import Progress
 from parametric.support.showing import show
 from parametric.support.text import list_names
-from parametric.support.workers import Workers
 from regions import storage
-from regions.analysis import Analysis, Verdict, require_condition
+from regions.analysis import Analysis, Leaves, Verdict, require_condition
+from regions.bounds.distribution import round_size
 from regions.boxes import Box, Point
+from regions.budget import Budget
 from regions.checkpoints import DEFAULT_CHECKPOINT_SECONDS, Checkpoint
-from regions.distribution import distributed, round_size
-from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
 from regions.fingerprints import TOO_OLD, fingerprint, vouches
-from regions.refinement import Goal, Leaves, Refinement
+from regions.refinement import Classification, Goal, Refinement
+from regions.region_maps import BoxList, Limits, RegionMap, read_budget, read_coverage
+from regions.results import Stop
 from regions.rethreshold import read_property, rebound
 
 if TYPE_CHECKING:
@@ -34,62 +32,21 @@ if TYPE_CHECKING:
 _PROVED = (Verdict.SAFE, Verdict.UNSAFE, Verdict.INVALID)
 
 
-class BoxList(Sequence[Box]):
-    """Boxes of a partition. They stay in arrays (`boxes`), and become `Box` objects one at a time.
-
-    `lower` and `upper` bound the compared value on each box; they are infinite where no bound was needed.
-    """
-
-    def __init__(self, leaves: Leaves) -> None:
-        self._leaves = leaves
-        self.boxes = leaves.boxes
-        self.lower = leaves.lower
-        self.upper = leaves.upper
-
-    @property
-    def share(self) -> float:
-        """The part of the region's volume, rounded down."""
-        return enclose(self.boxes.share())[0]
-
-    def __len__(self) -> int:
-        return len(self.boxes)
-
-    @overload
-    def __getitem__(self, index: int) -> Box: ...
-    @overload
-    def __getitem__(self, index: slice) -> "BoxList": ...
-    def __getitem__(self, index: int | slice) -> "Box | BoxList":
-        return BoxList(self._leaves[index]) if isinstance(index, slice) else self.boxes.exact(index)
-
-    def __add__(self, other: Sequence[Box]) -> list[Box]:
-        return [*self, *other]
-
-    def __radd__(self, other: Sequence[Box]) -> list[Box]:
-        return [*other, *self]
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Sequence):
-            return NotImplemented
-        return len(self) == len(other) and all(mine == theirs for mine, theirs in zip(self, other, strict=True))
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} box{'es' * (len(self) != 1)}, {share_text(self.boxes.share())} of the region>"
+class Options(Limits, total=False):
+    log: bool | str | Collection[str] | None
+    executor: object
+    checkpoint: FilePath | None
+    checkpoint_seconds: float
 
 
-class Partition:
-    """What is proved about a region. `stopped` says why the last refinement ended."""
+class Partition(RegionMap[Leaves]):
+    """What is proved about a region."""
 
     def __init__(self, record: storage.Record, analysis: Analysis | None = None) -> None:
+        super().__init__(record.property_text, record.refinement, record.stopped, record.history)
         self._analysis = analysis
         self._without_model = "this partition was loaded without its model; use Partition.load(path, model)"
         self._fingerprint = record.fingerprint
-        self._refinement = record.refinement
-        self._joined: tuple[Refinement, Leaves] | None = None
-        self._lock = threading.Lock()
-        self.property_text = record.property_text
-        self.region = record.refinement.undecided.boxes.region
-        self.stopped = record.stopped
-        self.history = record.history  # Pairs of the seconds spent so far and the coverage then.
         self.notes: dict[str, Any] = record.notes  # Anything that JSON can hold; it is saved with the partition.
         self.logarithmic: tuple[str, ...] = ()  # The last `log` of a refinement, which pictures follow.
 
@@ -106,31 +63,12 @@ class Partition:
     def analysis(self) -> Analysis:
         if self._analysis is None:
             raise Error(self._without_model)
-        return self._analysis.explore()
-
-    @property
-    def coverage(self) -> float:
-        """The share of the region's volume that is safe, unsafe or invalid, rounded down."""
-        return enclose(self._refinement.coverage)[0]
-
-    @property
-    def checks(self) -> int:
-        """How many boxes were examined."""
-        return self._refinement.checks
-
-    @property
-    def leaves(self) -> Leaves:
-        """All boxes, in arrays."""
-        refinement, joined = self._refinement, self._joined
-        if joined is None or joined[0] is not refinement:
-            joined = self._joined = refinement, refinement.leaves()
-        return joined[1]
+        return self._analysis
 
     def boxes(self, verdict: Verdict | str) -> BoxList:
         if verdict not in (*_PROVED, Verdict.UNKNOWN):
             raise Error(f"a box is safe, unsafe, invalid or unknown, not {verdict!r:.60}")
-        leaves = self.leaves
-        return BoxList(leaves[leaves.verdict == Verdict(verdict).code])
+        return self._boxes(Verdict(verdict))
 
     @property
     def safe(self) -> BoxList:
@@ -141,14 +79,6 @@ class Partition:
         return self.boxes(Verdict.UNSAFE)
 
     @property
-    def invalid(self) -> BoxList:
-        return self.boxes(Verdict.INVALID)
-
-    @property
-    def unknown(self) -> BoxList:
-        return self.boxes(Verdict.UNKNOWN)
-
-    @property
     def witnesses(self) -> dict[Verdict, Point]:
         """For each proved verdict that occurs, the centre of its largest box."""
         lists = {verdict: self.boxes(verdict) for verdict in _PROVED}
@@ -156,66 +86,31 @@ class Partition:
 
     def classify(self, point: Mapping[str, Number] | None = None, /, **values: Number) -> Verdict:
         """What is proved at a point of the region."""
-        if point is not None and values:
-            raise Error("give the point as one mapping or as keywords, not both")
-        numbers, leaves = read_point(self.parameters, values if point is None else point), self.leaves
-        codes = leaves.verdict[leaves.boxes.containing(numbers)]
-        if not len(codes):
-            raise Error(f"the point lies outside the partition's region, {self.region!s:.200}")
-        return list(Verdict)[int(codes.min())]
+        return list(Verdict)[int(self._around(point, values).verdict.min())]
 
-    def refine(
-        self,
-        coverage: Number = 0.99,
-        *,
-        log: bool | str | Collection[str] | None = None,
-        time_limit: float | None = DEFAULT_SECONDS,
-        max_depth: int | None = None,
-        max_boxes: int | None = None,
-        executor: object = None,
-        checkpoint: FilePath | None = None,
-        checkpoint_seconds: float = DEFAULT_CHECKPOINT_SECONDS,
-    ) -> Self:
-        """Go on, in place, until `coverage` or a limit is reached. Ctrl-C keeps the work done."""
-        goal, budget = _read_goal(read_coverage(coverage), log, self.region), Budget(time_limit, max_depth, max_boxes)
-        return self._refine(goal, budget, Workers(executor), checkpoint, checkpoint_seconds)
-
-    def _refine(self, goal: Goal, budget: Budget, workers: Workers, path: FilePath | None, seconds: float) -> Self:
+    def refine(self, coverage: Number = 0.99, **options: Unpack[Options]) -> Self:
+        """Go on, in place, until `coverage` or a limit is reached. The options are those of `partition`."""
+        budget, analysis, checkpoint = read_budget(options, Options), self.analysis, None
+        goal = _read_goal(read_coverage(coverage), options.get("log"), self.region)
+        if (path := options.get("checkpoint")) is not None:
+            seconds = options.get("checkpoint_seconds", DEFAULT_CHECKPOINT_SECONDS)
+            checkpoint = Checkpoint(path, seconds, analysis, self._record, self._resume)
         self.logarithmic = tuple(self.parameters[axis] for axis in goal.logarithmic) or self.logarithmic
-        progress = Progress("Partitioning", 100 * float(goal.coverage), "%")
-        checkpoint = None if path is None else Checkpoint(path, seconds, self._record)
-        self.stopped = Stop.INTERRUPTED
-        try:
-            steps = self._steps(goal, budget, workers, checkpoint)
-            self.stopped = drive(steps, budget, progress, checkpoint.save_if_due if checkpoint else None)
-        finally:
-            if checkpoint:
-                checkpoint.save()
-        return self
+        return self._refine("Partitioning", goal, budget, analysis.lock, options.get("executor"), checkpoint)
 
-    def _steps(self, goal: Goal, budget: Budget, workers: Workers, checkpoint: Checkpoint | None) -> Task:
-        with self._lock, distributed(analysis := self.analysis, workers):
-            if checkpoint and (further := checkpoint.open(analysis)):
-                self._refinement, self.history = further.refinement, further.history
-                self.notes = further.notes | self.notes
-            earlier = self.history[-1][0] if self.history else 0.0
-            while not self._refinement.meets(goal):
-                yield 100 * min(self.coverage, float(goal.coverage))
-                step = self._refinement.step(analysis.judge, goal, budget, round_size(analysis, workers))
-                if isinstance(step, Stop):
-                    return step
-                check_cancelled()
-                self._refinement = step
-                self.history.append((earlier + budget.elapsed, float(step.coverage)))
-        return Stop.DONE
+    def _task(self, goal: Goal, budget: Budget) -> Classification[Leaves]:
+        analysis = self.analysis.explore()
+        return Classification(self._refinement, goal, analysis.judge, lambda: round_size(analysis.batch_size()))
+
+    def _resume(self, stored: storage.Record) -> None:
+        self._refinement, self.history, self.notes = stored.refinement, stored.history, stored.notes | self.notes
 
     @public
     def with_threshold(self, threshold: Number) -> "Partition":
         """A new partition of the same boxes for another bound, decided by their stored bounds where they suffice."""
-        with self._lock:
-            analysis, refinement = rebound(self.analysis, self.leaves, exact(threshold, "the threshold"))
+        with self.analysis.lock:
+            analysis, refinement = rebound(self.analysis.explore(), self.leaves, exact(threshold, "the threshold"))
         moved = Partition(storage.Record(analysis.property.text, "", refinement, Stop.DONE, [], {}), analysis)
-        moved._lock = self._lock  # The two share the reduced model.
         moved.logarithmic = self.logarithmic
         return moved
 
@@ -235,7 +130,7 @@ class Partition:
         return show("regions.plots.summaries.partition_html", self)
 
     def _record(self) -> storage.Record:
-        if self._analysis is not None and not self._fingerprint:
+        if self._analysis is not None and self._analysis.is_explored and not self._fingerprint:
             self._fingerprint = fingerprint(self.analysis)
         state = self._refinement, self.stopped, list(self.history), self.notes
         return storage.Record(self.property_text, self._fingerprint, *state)
@@ -256,8 +151,8 @@ class Partition:
         if model is None:
             return Partition(record)
         property = property or read_property(model, record.property_text)
-        analysis = Analysis(model, property, record.refinement.undecided.boxes.region)
-        if (is_same := vouches(record.fingerprint, analysis.explore())) is None:
+        analysis = Analysis(model, property, record.region)
+        if (is_same := record.is_blank or vouches(record.fingerprint, analysis.explore())) is None:
             readable = Partition(record)
             readable._without_model = f"{path} {TOO_OLD}; compute it again"
             return readable
@@ -270,19 +165,8 @@ class Partition:
         """Write a line for each box: its verdict, the exact ends of its sides, and the bounds on its value."""
         storage.write_csv(path, self.leaves)
 
-    def __repr__(self) -> str:
-        shares = ", ".join(
-            f"{share_text(self.boxes(kind).boxes.share())} {kind}" for kind in (*_PROVED, Verdict.UNKNOWN)
-        )
-        reason = "" if self.stopped is Stop.DONE else f"; stopped early: {self.stopped}"
-        return f"<Partition for {self.property_text:.120}: {shares}{reason}>"
-
-
-def read_coverage(coverage: Number) -> Fraction:
-    share = exact(coverage, "coverage")
-    if not 0 <= share <= 1:
-        raise Error(f"coverage is a share between 0 and 1, such as 0.95; got {coverage!r:.60}")
-    return share
+    def _summary(self) -> str:
+        return ", ".join(f"{share_text(self.boxes(kind).boxes.share())} {kind}" for kind in (*_PROVED, Verdict.UNKNOWN))
 
 
 def _read_goal(coverage: Fraction, log: bool | str | Collection[str] | None, region: Box) -> Goal:
@@ -301,30 +185,26 @@ def _read_goal(coverage: Fraction, log: bool | str | Collection[str] | None, reg
     )
 
 
+def unrefined(model: Model, property: str | Property, region: Region | None) -> Partition:
+    """One unknown box. The model is not explored yet."""
+    analysis = Analysis(model, property, region)
+    require_condition(analysis.property)
+    record = storage.Record(analysis.property.text, "", Refinement.start(analysis.region), Stop.DONE, [], {})
+    return Partition(record, analysis)
+
+
 def partition(
     model: Model,
     property: str | Property,
     region: Region | None = None,
     coverage: Number = 0.95,
-    *,
-    log: bool | str | Collection[str] | None = None,
-    time_limit: float | None = DEFAULT_SECONDS,
-    max_depth: int | None = None,
-    max_boxes: int | None = None,
-    executor: object = None,
-    checkpoint: FilePath | None = None,
-    checkpoint_seconds: float = DEFAULT_CHECKPOINT_SECONDS,
+    **options: Unpack[Options],
 ) -> Partition:
     """Cut a region into boxes until a share `coverage` of it is proved safe, unsafe or invalid.
 
     The coverage is also reached with the parameters named in `log` on logarithmic axes.
-    A limit or Ctrl-C ends the call early, with what is proved so far and the reason in `.stopped`.
-    An `executor` or a Dask client shares the boxes. The file `checkpoint` is kept up to date, and resumed if it exists.
+    `time_limit` (600 seconds), `max_depth`, `max_boxes` or Ctrl-C end the call early, with what is proved so far and
+    the reason in `.stopped`. An `executor` or a Dask client shares the boxes. The file `checkpoint` is brought up to
+    date every `checkpoint_seconds` (10), and resumed if it exists.
     """
-    share, budget = read_coverage(coverage), Budget(time_limit, max_depth, max_boxes)
-    workers, analysis = Workers(executor), Analysis(model, property, region)
-    require_condition(analysis.property)
-    record = storage.Record(analysis.property.text, "", Refinement.start(analysis.region), Stop.DONE, [], {})
-    return Partition(record, analysis)._refine(
-        _read_goal(share, log, analysis.region), budget, workers, checkpoint, checkpoint_seconds
-    )
+    return unrefined(model, property, region).refine(coverage, **options)

@@ -4,29 +4,26 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from parametric.algebra.numbers import Number, enclose
+from parametric.algebra.numbers import Number
 from parametric.algebra.rational import RationalFunction
 from parametric.checking.policy import Policy
-from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.statespace.model import Model
-from parametric.statespace.points import read_point
 from parametric.statespace.region_syntax import Region
-from parametric.support.calls import check_cancelled
-from parametric.support.progress import Progress
 from parametric.support.showing import show
-from regions.analysis import Verdict
-from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
-from regions.optimality import Optimality
-from regions.partitioning import BoxList, read_coverage
-from regions.refinement import Goal, Leaves, Refinement
+from regions.boxes import Boxes
+from regions.budget import Budget
+from regions.optimality import Optimality, PolicyLeaves
+from regions.refinement import Classification, Goal, Refinement
+from regions.region_maps import BoxList, Limits, RegionMap, read_budget, read_coverage
+from regions.results import Stop
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BOXES_PER_BATCH = 2048
+_BOXES_PER_BATCH = 2048  # A box takes only signs of known functions, so the size of the model does not come in.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,79 +38,39 @@ class PolicyRegion:
         return f"<PolicyRegion: {self.value!s:.120} on {self.boxes.share:.2%} of the region>"
 
 
-class Pieces:
-    """Where each policy is optimal. `stopped` says why the last refinement ended."""
+class Pieces(RegionMap[PolicyLeaves]):
+    """Where each policy is optimal."""
 
     def __init__(self, optimality: Optimality) -> None:
-        self._optimality = optimality
-        self._refinement = Refinement.start(optimality.region)
-        self._lock = threading.Lock()
-        self.property_text = optimality.property_text
-        self.region = optimality.region
-        self.stopped = Stop.DONE
-
-    @property
-    def coverage(self) -> float:
-        """The share of the region's volume that has a policy or is invalid, rounded down."""
-        return enclose(self._refinement.coverage)[0]
+        start = Refinement((), PolicyLeaves.unknown(Boxes.whole(optimality.region)))
+        super().__init__(optimality.property_text, start, Stop.DONE, [])
+        self._optimality, self._lock = optimality, threading.Lock()
 
     @property
     def parts(self) -> list[PolicyRegion]:
         """One for each policy, the largest first."""
-        leaves = self._refinement.leaves()
-        leaves = leaves[leaves.verdict == Verdict.SAFE.code]
-        parts = [
-            PolicyRegion(*answer, BoxList(Leaves.unknown(boxes)))
-            for number, answer in enumerate(self._optimality.answers)
-            if len(boxes := leaves.boxes[leaves.lower == number])
-        ]
-        return sorted(parts, key=lambda part: -part.boxes.share)
-
-    def _boxes(self, verdict: Verdict) -> BoxList:
-        leaves = self._refinement.leaves()
-        return BoxList(leaves[leaves.verdict == verdict.code])
-
-    @property
-    def invalid(self) -> BoxList:
-        return self._boxes(Verdict.INVALID)
-
-    @property
-    def unknown(self) -> BoxList:
-        return self._boxes(Verdict.UNKNOWN)
+        return self._parts(self.leaves)
 
     def at(self, point: Mapping[str, Number] | None = None, /, **values: Number) -> PolicyRegion | None:
         """A part that holds the point, or None if the point is invalid or undecided."""
-        numbers = read_point(self.region.names, values if point is None else point)
-        if not all(low <= number <= high for number, (low, high) in zip(numbers, self.region.sides, strict=True)):
-            raise Error(f"the point lies outside the map's region, {self.region!s:.200}")
-        return next((part for part in self.parts if part.boxes.boxes.containing(numbers).any()), None)
+        return next(iter(self._parts(self._around(point, values))), None)
 
-    def refine(
-        self,
-        coverage: Number = 0.99,
-        *,
-        time_limit: float | None = DEFAULT_SECONDS,
-        max_depth: int | None = None,
-        max_boxes: int | None = None,
-    ) -> Self:
-        """Go on, in place, until `coverage` or a limit is reached. Ctrl-C keeps the work done."""
-        return self._refine(Goal(read_coverage(coverage)), Budget(time_limit, max_depth, max_boxes))
+    def _parts(self, among: PolicyLeaves) -> list[PolicyRegion]:
+        leaves = self.leaves
+        parts = [
+            PolicyRegion(*answer, BoxList(leaves[leaves.answer == number]))
+            for number, answer in enumerate(self._optimality.answers)
+            if number in among.answer
+        ]
+        return sorted(parts, key=lambda part: -part.boxes.share)
 
-    def _refine(self, goal: Goal, budget: Budget) -> Self:
-        progress = Progress("Mapping policies", 100 * float(goal.coverage), "%")
-        self.stopped = drive(self._steps(goal, budget), budget, progress)
-        return self
+    def refine(self, coverage: Number = 0.99, **limits: Unpack[Limits]) -> Self:
+        """Go on, in place, until `coverage` or a limit is reached. The limits are those of `pieces`."""
+        return self._refine("Mapping policies", Goal(read_coverage(coverage)), read_budget(limits), self._lock)
 
-    def _steps(self, goal: Goal, budget: Budget) -> Task:
+    def _task(self, goal: Goal, budget: Budget) -> Classification[PolicyLeaves]:
         judge = partial(self._optimality.judge, budget=budget)
-        with self._lock:
-            while not self._refinement.meets(goal):
-                yield 100 * float(min(self._refinement.coverage, goal.coverage))
-                if isinstance(step := self._refinement.step(judge, goal, budget, _BOXES_PER_BATCH), Stop):
-                    return step
-                check_cancelled()
-                self._refinement = step
-        return Stop.DONE
+        return Classification(self._refinement, goal, judge, lambda: _BOXES_PER_BATCH)
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw the policy map. Options: `fix`, `log`, `outlines`, `title` and `legend`."""
@@ -122,11 +79,9 @@ class Pieces:
     def _repr_html_(self) -> str:
         return show("regions.plots.summaries.pieces_html", self)
 
-    def __repr__(self) -> str:
+    def _summary(self) -> str:
         count = len(self.parts)
-        reason = "" if self.stopped is Stop.DONE else f"; stopped early: {self.stopped}"
-        policies = f"{count:,} polic{'y' if count == 1 else 'ies'}"
-        return f"<Pieces for {self.property_text:.120}: {policies}, {self.coverage:.2%} decided{reason}>"
+        return f"{count:,} polic{'y' if count == 1 else 'ies'}, {self.coverage:.2%} decided"
 
 
 def pieces(
@@ -134,14 +89,11 @@ def pieces(
     property: str | Property,
     region: Region | None = None,
     coverage: Number = 0.95,
-    *,
-    time_limit: float | None = DEFAULT_SECONDS,
-    max_depth: int | None = None,
-    max_boxes: int | None = None,
+    **limits: Unpack[Limits],
 ) -> Pieces:
     """Cut a region into boxes until a share `coverage` of it has a proved optimal policy or is invalid.
 
-    A limit or Ctrl-C ends the call early, with what is proved so far and the reason in `.stopped`.
+    `time_limit` (600 seconds), `max_depth`, `max_boxes` or Ctrl-C end the call early, with what is proved so far and
+    the reason in `.stopped`.
     """
-    goal, budget = Goal(read_coverage(coverage)), Budget(time_limit, max_depth, max_boxes)
-    return Pieces(Optimality(model, property, region))._refine(goal, budget)
+    return Pieces(Optimality(model, property, region)).refine(coverage, **limits)

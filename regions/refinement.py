@@ -1,37 +1,35 @@
-"""Splitting boxes until enough of a region is decided. How a box is judged is none of its business."""
+"""The task of splitting boxes until enough of a region has a verdict. How a box is judged is none of its business."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from parametric.support.arrays import Floats, Longs, Mask
-from regions.analysis import Judgement, Verdict
-from regions.boxes import SCALE, Box, Boxes, Selection
-from regions.driver import Budget, Stop
+from parametric.support.arrays import Floats
+from parametric.support.workers import LANES
+from regions.analysis import Leaves, Verdict
+from regions.boxes import SCALE, Box, Boxes
+from regions.budget import Budget
+from regions.frontier import Task
+from regions.results import Stop
 
-Judge = Callable[[Boxes], Judgement]
+# Pickled partitions look for `Leaves`, `Refinement` and `Stop` in this module.
+Judged = TypeVar("Judged", bound=Leaves)
 
-_LANES = 16
-# The part of a split box that can be expected to be decided, give or take.
-_YIELD = 0.5
-# Boxes that are smaller by more than this wait until the largest have had their turn.
-_SIZE_RATIO = 4
-# How much less a side promises once it has been cut.
-_DECAY = 4
+_YIELD = 0.5  # The part of a split box that can be expected to be decided, give or take.
+_SIZE_RATIO = 4  # Boxes that are smaller by more than this wait until the largest have had their turn.
 # Refinement may be stuck if, after this many boxes, a step decides less than this part of those that it examines.
-_PATIENCE = 1024
-_POOR_YIELD = 1 / 16
-_PROBED_POINTS = 64
+_PATIENCE, _POOR_YIELD = 1024, 1 / 16
+_PROBED_POINTS = 64  # If a tenth of the rest can be decided, they all miss it about once in a thousand times.
 
 
 @dataclass(frozen=True)
 class Goal:
     """The share of the region to decide. It must also be reached with the listed axes on a logarithmic scale."""
 
-    coverage: Fraction
+    coverage: Fraction = Fraction(1)
     logarithmic: tuple[int, ...] = ()
 
     def side_shares(self, boxes: Boxes) -> Floats:
@@ -43,136 +41,98 @@ class Goal:
 
 
 @dataclass(frozen=True, eq=False)
-class Leaves:
-    """Boxes with what is known about each, as in `Judgement`."""
-
-    boxes: Boxes
-    verdict: NDArray[np.int8]
-    lower: Floats
-    upper: Floats
-    scores: Floats
-    rising: Mask
-
-    @staticmethod
-    def unknown(boxes: Boxes) -> "Leaves":
-        verdict, infinite = np.full(len(boxes), Verdict.UNKNOWN.code, np.int8), np.full(len(boxes), np.inf)
-        return Leaves(
-            boxes, verdict, -infinite, infinite, boxes.widths.astype(np.float64), np.ones(boxes.low.shape, np.bool_)
-        )
-
-    @staticmethod
-    def join(parts: Sequence["Leaves"]) -> "Leaves":
-        columns = zip(*(part._arrays for part in parts), strict=True)
-        return Leaves(Boxes.join([part.boxes for part in parts]), *map(np.concatenate, columns))
-
-    @property
-    def _arrays(self) -> tuple[NDArray[np.int8], Floats, Floats, Floats, Mask]:
-        return self.verdict, self.lower, self.upper, self.scores, self.rising
-
-    def __len__(self) -> int:
-        return len(self.boxes)
-
-    def __getitem__(self, selection: Selection) -> "Leaves":
-        return Leaves(self.boxes[selection], *(array[selection] for array in self._arrays))  # type: ignore[arg-type]
-
-    def halved(self) -> "Leaves":
-        """Each box cut across its most promising side. The halves inherit its bounds."""
-        axes = np.argmax(self.scores * self.boxes.splittable, axis=1)
-        halves = self[np.repeat(np.arange(len(self)), 2)]
-        halves.scores[np.arange(len(halves)), np.repeat(axes, 2)] /= _DECAY
-        return replace(halves, boxes=self.boxes.split(axes))
-
-    def judged(self, judgement: Judgement) -> "Leaves":
-        lower, upper = np.maximum(self.lower, judgement.lower), np.minimum(self.upper, judgement.upper)
-        return Leaves(self.boxes, judgement.verdict, lower, upper, judgement.scores, judgement.rising)
-
-    def can_split(self) -> Mask:
-        return np.asarray(((self.scores > 0) & self.boxes.splittable).any(axis=1))
-
-
-@dataclass(frozen=True, eq=False)
-class Refinement:
+class Refinement(Generic[Judged]):
     """A region cut into decided and undecided boxes. A step gives a new one, so an interrupt cannot tear it."""
 
-    decided: tuple[Leaves, ...]
-    undecided: Leaves
+    decided: tuple[Judged, ...]
+    undecided: Judged
     coverage: Fraction = Fraction(0)
     checks: int = 0
 
     @staticmethod
-    def start(region: Box) -> "Refinement":
+    def start(region: Box) -> "Refinement[Leaves]":
         return Refinement((), Leaves.unknown(Boxes.whole(region)))
 
     def __len__(self) -> int:
         return sum(map(len, self.decided)) + len(self.undecided)
 
-    def step(self, judge: Judge, goal: Goal, budget: Budget, batch_size: int) -> "Refinement | Stop":
-        """Split and judge the largest undecided boxes, no more of them than the goal seems to need."""
-        result = self._split(judge, goal, budget, batch_size)
-        if isinstance(result, Stop) or not self._is_slow(result) or result._has_decidable_point(judge):
-            return result
-        return replace(result, undecided=replace(result.undecided, scores=np.zeros_like(result.undecided.scores)))
+    def leaves(self) -> Judged:
+        return self.undecided.join([*self.decided, self.undecided])
 
-    def meets(self, goal: Goal) -> bool:
-        excess = goal.side_shares(self.undecided.boxes).prod(axis=1).sum() if goal.logarithmic else 0
-        return self.coverage >= goal.coverage and excess <= float(1 - goal.coverage)
 
-    def _is_slow(self, later: "Refinement") -> bool:
-        """Whether little was gained, asked once for each doubling of the work."""
-        is_due = later.checks >= _PATIENCE and later.checks.bit_length() > self.checks.bit_length()
-        return is_due and sum(map(len, later.decided[len(self.decided) :])) < _POOR_YIELD * (later.checks - self.checks)
+class Classification(Task[Judged]):
+    """Judges the largest undecided boxes first, and no more of them than the goal seems to need."""
 
-    def _has_decidable_point(self, judge: Judge) -> bool:
+    def __init__(
+        self, start: Refinement[Judged], goal: Goal, judge: Callable[[Boxes], Judged], batch_size: Callable[[], int]
+    ) -> None:
+        super().__init__(start.undecided, start.checks)
+        self.refinement = start
+        self._goal, self._judge, self._batch_size = goal, judge, batch_size
+
+    def examine(self, new: Judged) -> Judged:
+        leaves = self._judge(new.boxes).within(new)
+        is_open = leaves.has(Verdict.UNKNOWN)
+        self.latest = leaves[~is_open]  # What the last step has decided.
+        return leaves[is_open]
+
+    def _missing(self) -> float:
+        """How much more is to be decided: on linear axes until they meet the goal, and then on logarithmic ones."""
+        if self._is_linear:
+            return float(self._goal.coverage - self.refinement.coverage)
+        return float(self._sizes().sum()) - float(1 - self._goal.coverage)
+
+    @property
+    def _is_linear(self) -> bool:
+        return not self._goal.logarithmic or self.refinement.coverage < self._goal.coverage
+
+    def _sizes(self) -> Floats:
+        boxes = self.frontier.boxes
+        return np.ldexp(1.0, -boxes.depths()) if self._is_linear else self._goal.side_shares(boxes).prod(axis=1)
+
+    def is_done(self) -> bool:
+        return self.refinement.coverage >= self._goal.coverage and self._missing() <= 0
+
+    def priority(self) -> Floats:
+        sizes, can_split = self._sizes(), self.frontier.can_split()
+        if sizes[~can_split].sum() > float(1 - self._goal.coverage) >= sizes[can_split].sum():
+            return sizes * np.nan  # The goal is out of reach, and is met for all that can be decided.
+        return sizes
+
+    def batch_size(self) -> int:
+        return self._batch_size()
+
+    def room(self, budget: Budget) -> float:
+        """The limit is on the boxes that are kept."""
+        return budget.boxes_for(len(self.frontier.boxes.region)) - len(self.refinement)
+
+    def worthwhile(self, ranked: Judged, priority: Floats) -> Judged:
+        sizes = priority[priority * _SIZE_RATIO >= priority[0]]
+        needed = int(np.searchsorted(np.cumsum(_YIELD * sizes), self._missing())) + 1
+        chosen = ranked[: min(-(-needed // LANES) * LANES, len(sizes))]
+        if self._is_linear:
+            return chosen
+        stretch = self._goal.side_shares(chosen.boxes) * SCALE / np.maximum(chosen.boxes.widths, 1)
+        return replace(chosen, scores=chosen.scores * stretch)
+
+    def step(self, budget: Budget) -> Stop | None:
+        before = self.refinement
+        if stop := super().step(budget):
+            return stop
+        is_due = self.checks >= _PATIENCE and self.checks.bit_length() > before.checks.bit_length()
+        if is_due and len(self.latest) < _POOR_YIELD * (self.checks - before.checks) and self._is_hopeless():
+            self.frontier = replace(self.frontier, scores=np.zeros_like(self.frontier.scores))
+        coverage = before.coverage + self.latest.boxes.share()
+        self.refinement = Refinement((*before.decided, self.latest), self.frontier, coverage, self.checks)
+        return None
+
+    def _is_hopeless(self) -> bool:
         """Where not even random points get a verdict, as in a tie that only floats can see, no box ever will."""
-        boxes, random = self.undecided.boxes[self.undecided.can_split()], np.random.default_rng(0)
+        boxes, random = self.frontier.boxes[self.frontier.can_split()], np.random.default_rng(0)
         if not len(boxes):
-            return False
+            return True
         sizes = np.ldexp(1.0, boxes.depths().min() - boxes.depths())
         # Small boxes get their turn too: on a logarithmic axis they may be the large ones.
         boxes = boxes[random.choice(len(boxes), _PROBED_POINTS, p=(sizes / sizes.sum() + 1 / len(boxes)) / 2)]
         points = boxes.points(random.integers(boxes.low, boxes.high, endpoint=True))
-        return bool((judge(points).verdict != Verdict.UNKNOWN.code).any())
-
-    def _split(self, judge: Judge, goal: Goal, budget: Budget, batch_size: int) -> "Refinement | Stop":
-        if self.meets(goal):
-            return Stop.DONE
-        undecided, depths = self.undecided, self.undecided.boxes.depths()
-        sizes, missing = np.ldexp(1.0, -depths), goal.coverage - self.coverage
-        if goal.logarithmic:
-            shares = goal.side_shares(undecided.boxes)
-            excess = shares.prod(axis=1).sum() - float(1 - goal.coverage)
-            if missing <= 0 < excess:
-                sizes, missing = shares.prod(axis=1), Fraction(excess)
-                stretch = shares * SCALE / np.maximum(undecided.boxes.widths, 1)
-                undecided = replace(undecided, scores=undecided.scores * stretch)
-        if not self.checks:
-            return self._with(judge, np.arange(len(undecided)), undecided)
-        can_split, spare = undecided.can_split(), float(1 - goal.coverage)
-        if sizes[~can_split].sum() > spare >= sizes[can_split].sum():
-            return Stop.DEPTH  # The goal is out of reach, and is met for all that can be decided.
-        candidates = np.flatnonzero(can_split & (depths < budget.depth))
-        room = budget.boxes_for(len(undecided.boxes.region)) - len(self)
-        if not len(candidates) or room < 1:
-            return Stop.BOXES if len(candidates) else Stop.DEPTH
-        candidates = candidates[np.argsort(-sizes[candidates], kind="stable")]
-        candidates = candidates[sizes[candidates] * _SIZE_RATIO >= sizes[candidates[0]]]
-        needed = int(np.searchsorted(np.cumsum(_YIELD * sizes[candidates]), float(missing))) + 1
-        chosen = candidates[: int(min(-(-needed // _LANES) * _LANES, batch_size // 2, room))]
-        halves = undecided[chosen].halved()
-        # A sweep costs the same for one box as for a full set of lanes.
-        while 2 * len(halves) <= min(_LANES, room) and halves.can_split().all():
-            if halves.boxes.depths().max() >= budget.depth:
-                break
-            halves = halves.halved()
-        return self._with(judge, chosen, halves)
-
-    def _with(self, judge: Judge, replaced: Longs, leaves: Leaves) -> "Refinement":
-        leaves = leaves.judged(judge(leaves.boxes))
-        is_open, kept = leaves.verdict == Verdict.UNKNOWN.code, np.ones(len(self.undecided), np.bool_)
-        kept[replaced] = False
-        decided, undecided = leaves[~is_open], Leaves.join([self.undecided[kept], leaves[is_open]])
-        coverage = self.coverage + decided.boxes.share()
-        return Refinement((*self.decided, decided), undecided, coverage, self.checks + len(leaves))
-
-    def leaves(self) -> Leaves:
-        return Leaves.join([*self.decided, self.undecided])
+        return bool(self._judge(points).has(Verdict.UNKNOWN).all())

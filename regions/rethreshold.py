@@ -9,8 +9,6 @@ from dataclasses import replace
 from fractions import Fraction
 from itertools import islice
 
-import numpy as np
-
 from parametric.algebra.numbers import exact, to_float, to_text
 from parametric.errors import Error
 from parametric.language.core import as_comparison, is_constant
@@ -19,17 +17,17 @@ from parametric.language.properties import Property, Query, Threshold
 from parametric.language.syntax import Apply, Expression, Literal, Op, Type
 from parametric.statespace.model import Model
 from parametric.support.progress import Progress
-from regions.analysis import Analysis, Verdict
+from regions.analysis import Analysis, Leaves, Verdict, verdict_codes
 from regions.bounds.over_boxes import truth_of
 from regions.bounds.thresholds import signs_between
-from regions.refinement import Leaves, Refinement
+from regions.refinement import Refinement
 
 _NEW_BOUND = ", with the bound "
 # Each costs a parse, and the right one is nearly always among the first few.
 _MOST_REWRITINGS = 200
 
 
-def rebound(analysis: Analysis, leaves: Leaves, threshold: Fraction) -> tuple[Analysis, Refinement]:
+def rebound(analysis: Analysis, leaves: Leaves, threshold: Fraction) -> tuple[Analysis, Refinement[Leaves]]:
     """Stored bounds decide what they can, and each other box is examined once. The reduced model is shared."""
     moved = copy.copy(analysis)
     moved.property = _with_bound(analysis.property, threshold)
@@ -46,17 +44,16 @@ def rebound(analysis: Analysis, leaves: Leaves, threshold: Fraction) -> tuple[An
 
     holds, fails = truth_of(signs_between(leaves.lower, leaves.upper, threshold), relation)
     valid, invalid = analysis.domain.validity(leaves.boxes)
-    proofs = [invalid, valid & holds, valid & fails]
-    codes = np.select(proofs, [Verdict.INVALID.code, Verdict.SAFE.code, Verdict.UNSAFE.code], Verdict.UNKNOWN.code)
-    leaves = replace(leaves, verdict=codes.astype(np.int8))
-    parts, doubtful = [leaves[codes != Verdict.UNKNOWN.code]], leaves[codes == Verdict.UNKNOWN.code]
+    codes = verdict_codes({Verdict.INVALID: invalid, Verdict.SAFE: valid & holds, Verdict.UNSAFE: valid & fails})
+    leaves = replace(leaves, verdict=codes)
+    parts, doubtful = [leaves[~leaves.has(Verdict.UNKNOWN)]], leaves[leaves.has(Verdict.UNKNOWN)]
     with Progress("Rechecking", len(doubtful), "boxes") as progress:
-        for start in range(0, len(doubtful), size := moved.batch_size):
+        for start in range(0, len(doubtful), size := moved.batch_size()):
             batch = doubtful[start : start + size]
-            parts.append(batch.judged(moved.judge(batch.boxes)))
+            parts.append(moved.judge(batch.boxes).within(batch))
             progress.update(start + len(batch))
     leaves = Leaves.join(parts)
-    decided, undecided = (leaves[(leaves.verdict == Verdict.UNKNOWN.code) == is_open] for is_open in (False, True))
+    decided, undecided = leaves[~leaves.has(Verdict.UNKNOWN)], leaves[leaves.has(Verdict.UNKNOWN)]
     return moved, Refinement((decided,), undecided, decided.boxes.share(), len(doubtful))
 
 

@@ -15,10 +15,10 @@ from parametric.algebra.numbers import exact, to_text
 from parametric.errors import Error
 from parametric.support.arrays import Floats, Longs
 from parametric.support.files import FilePath, reading_document, replacing, write_document
-from regions.analysis import Verdict
+from regions.analysis import Leaves, Verdict
 from regions.boxes import SCALE, Box, Boxes
-from regions.driver import Stop
-from regions.refinement import Leaves, Refinement
+from regions.refinement import Refinement
+from regions.results import Stop
 
 _FORMAT, _VERSION = "parametric-markov partition", 2
 _KINDS = (Verdict.SAFE, Verdict.UNSAFE, Verdict.INVALID, Verdict.UNKNOWN)
@@ -30,10 +30,24 @@ class Record:
 
     property_text: str
     fingerprint: str
-    refinement: Refinement
+    refinement: Refinement[Leaves]
     stopped: Stop
     history: list[tuple[float, float]]
     notes: dict[str, Any]
+
+    @property
+    def region(self) -> Box:
+        return self.refinement.undecided.boxes.region
+
+    @property
+    def size(self) -> int:
+        """How many numbers its boxes take in a file."""
+        return len(self.refinement) * (len(self.region) + 2)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether time ran out before the model was explored. Such a record claims nothing, and fits any model."""
+        return not (self.fingerprint or self.refinement.checks or self.refinement.coverage)
 
 
 def write_record(path: FilePath, record: Record) -> None:
@@ -46,7 +60,7 @@ def write_record(path: FilePath, record: Record) -> None:
         "stopped": record.stopped,
         "checks": record.refinement.checks,
         "history": record.history,
-        "boxes": {kind: _write_leaves(leaves[leaves.verdict == kind.code]) for kind in _KINDS},
+        "boxes": {kind: _write_leaves(leaves[leaves.has(kind)]) for kind in _KINDS},
     }
     try:
         # As they will be read: JSON makes one key of 1 and "1".

@@ -1,9 +1,9 @@
 """One verdict for a whole region, with the points that show it."""
 
+import logging
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import count
 
 import numpy as np
 
@@ -15,28 +15,30 @@ from parametric.language.properties import Property
 from parametric.statespace.model import Model
 from parametric.statespace.points import violated
 from parametric.statespace.region_syntax import Region
-from parametric.support.arrays import distinct_rows
+from parametric.support.arrays import Longs, distinct_rows
 from parametric.support.progress import Progress
 from parametric.support.showing import show
 from parametric.support.text import list_names
-from regions.analysis import Analysis, Verdict, require_condition
-from regions.bounds.sampling import corner_patterns
+from regions.analysis import Analysis, Leaves, Verdict, require_condition
+from regions.bounds.sampling import MOST_AXES_FOR_ALL_CORNERS, corner_patterns
 from regions.boxes import Box, Boxes, Point
-from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
+from regions.budget import DEFAULT_SECONDS, Budget
+from regions.driver import Steps, drive
 from regions.recheck.boxes import Rechecker, Refuted
 from regions.recheck.cells import Undecided
-from regions.refinement import Goal, Leaves, Refinement
+from regions.refinement import Classification, Goal, Refinement
+from regions.results import Result, Stop
 
-_PROBED_BOXES = 4
-_MOST_AXES_FOR_ALL_CORNERS = 3
+_log = logging.getLogger("regions")
+
+_PROBED_BOXES = 4  # Few, since each costs an exact check or all its corners, and later steps probe others.
 # A small model gets one try in exact arithmetic, once floats have failed on this many boxes.
 _BOXES_BEFORE_EXACT = 2048
-_MOST_EXACT_EDGES = 3000
-_MOST_EXACT_CELLS = 10
+_MOST_EXACT_EDGES, _MOST_EXACT_CELLS = 3000, 10  # Each cell takes an elimination in fractions, so both stay small.
 
 
-@dataclass(frozen=True)
-class Verification:
+@dataclass(repr=False)
+class Verification(Result):
     """`witnesses` has a proved point for each of safe, unsafe and invalid that was found; `mixed` takes two.
 
     `coverage` is the share of the region that was decided on the way, and `stopped` explains an `unknown`.
@@ -44,25 +46,19 @@ class Verification:
 
     verdict: Verdict
     witnesses: dict[Verdict, Point]
-    region: Box
-    property_text: str
     coverage: float
-    stopped: Stop
 
     def __bool__(self) -> bool:
         return self.verdict is Verdict.SAFE
 
-    def __str__(self) -> str:
+    def _summary(self) -> str:
         if self.verdict is Verdict.UNKNOWN:
-            return f"unknown ({share_text(self.coverage)} decided; stopped early: {self.stopped.reason})"
+            return f"unknown ({share_text(self.coverage)} decided)"
         points = [
             f"{kind} at {list_names([f'{name}={to_text(value)}' for name, value in point.items()])}"
             for kind, point in self.witnesses.items()
         ]
         return f"mixed ({'; '.join(points)})" if self.verdict is Verdict.MIXED else str(self.verdict)
-
-    def __repr__(self) -> str:
-        return f"<Verification of {self.property_text:.120}: {self}>"
 
     def _repr_html_(self) -> str:
         return show("regions.plots.summaries.verification_html", self)
@@ -80,38 +76,46 @@ def simplest_between(low: Fraction, high: Fraction) -> Fraction:
     return result
 
 
-class _Search:
+def some_of(boxes: Boxes, random: np.random.Generator) -> Longs:
+    """The places of a few boxes to probe."""
+    return random.choice(len(boxes), min(len(boxes), _PROBED_BOXES), replace=False)
+
+
+def simplest_point(box: Box) -> Point:
+    """A value that only touches a bound tends to do so at a simple point, which halving may never hit."""
+    return {name: simplest_between(*side) for name, side in box.items()}
+
+
+class _Search(Classification[Leaves]):
     """Refines a region, and looks among the undecided boxes for points of a second kind."""
 
     def __init__(self, analysis: Analysis) -> None:
+        super().__init__(Refinement.start(analysis.region), Goal(), analysis.judge, analysis.batch_size)
         self.analysis = analysis
-        self.refinement = Refinement.start(analysis.region)
         self.witnesses: dict[Verdict, Point] = {}
         self._checked: set[tuple[Fraction, ...]] = set()
         self._may_try_exactly = True
         self._random = np.random.default_rng(0)
 
-    def steps(self, budget: Budget) -> Task:
-        analysis = self.analysis.explore()
-        for number in count(1):
-            if self.refinement.coverage == 1:
-                break
+    def is_done(self) -> bool:
+        return len(self.witnesses) > 1 or super().is_done()
+
+    def steps(self, budget: Budget) -> Steps:
+        self.analysis.explore()
+        while not self.is_done():
             yield 100 * float(self.refinement.coverage)
-            step = self.refinement.step(analysis.judge, Goal(Fraction(1)), budget, analysis.batch_size)
-            if isinstance(step, Stop):
-                if step is Stop.DEPTH:
+            if stop := self.step(budget):
+                if stop is Stop.DEPTH:
                     self._check_simplest_points()
                     if math.isinf(budget.depth) and self._settle_exactly():
                         break
-                return step
-            self._note(step.decided[-1].boxes, step.decided[-1].verdict)
-            self.refinement = step
-            if len(self.witnesses) < 2 and len(step.undecided):
-                self._probe(self._some_undecided())
-            if len(self.witnesses) < 2 and number >= 4 and number.bit_count() == 1:
+                return stop
+            self._note(self.latest)
+            if not self.is_done():
+                self._probe(self.frontier[some_of(self.frontier.boxes, self._random)])
+            if not self.is_done() and (number := len(self.refinement.decided)) >= 4 and number.bit_count() == 1:
                 self._check_simplest_points()
-            is_tedious = step.checks >= _BOXES_BEFORE_EXACT and len(step.undecided)
-            if len(self.witnesses) > 1 or (is_tedious and self._settle_exactly()):
+            if not self.is_done() and self.checks >= _BOXES_BEFORE_EXACT and self._settle_exactly():
                 break
         return Stop.DONE
 
@@ -121,6 +125,7 @@ class _Search:
         if len(self.witnesses) != 1 or not self._may_try_exactly or edges > _MOST_EXACT_EDGES:
             return False
         self._may_try_exactly = False
+        _log.debug("exact lifting over %d edges", edges)
         analysis, (verdict,) = self.analysis, self.witnesses
         try:
             rechecker = Rechecker(analysis.model, analysis.property, analysis.region)
@@ -133,35 +138,28 @@ class _Search:
             return False
         return True
 
-    def _note(self, boxes: Boxes, codes: np.ndarray) -> None:
-        for code, first in zip(*np.unique(codes, return_index=True), strict=True):
+    def _note(self, leaves: Leaves) -> None:
+        for code, first in zip(*np.unique(leaves.verdict, return_index=True), strict=True):
             verdict = list(Verdict)[code]
             if verdict is not Verdict.UNKNOWN and verdict not in self.witnesses:
-                self.witnesses[verdict] = boxes.exact(int(first)).centre
-
-    def _some_undecided(self) -> Leaves:
-        undecided = self.refinement.undecided
-        return undecided[self._random.choice(len(undecided), min(len(undecided), _PROBED_BOXES), replace=False)]
+                self.witnesses[verdict] = leaves.boxes.exact(int(first)).centre
 
     def _probe(self, leaves: Leaves) -> None:
         """Judge centres and corners: all corners, or the likely extremes and a random one."""
         boxes, dimension = leaves.boxes, len(self.analysis.region)
         patterns = [leaves.rising, ~leaves.rising, self._random.random(leaves.rising.shape) < 0.5]
-        if dimension <= _MOST_AXES_FOR_ALL_CORNERS:
+        if dimension < MOST_AXES_FOR_ALL_CORNERS:
             patterns = list(corner_patterns(dimension))
         places = np.concatenate([boxes.centres().low, *(np.where(high, boxes.high, boxes.low) for high in patterns)])
         points = boxes.points(places[np.sort(distinct_rows(places)[0])])
-        self._note(points, self.analysis.judge(points).verdict)
+        self._note(self.analysis.judge(points))
 
     def _check_simplest_points(self) -> None:
-        """A value that only touches the threshold tends to do so at a simple point, which halving may never hit."""
-        analysis, boxes = self.analysis, self._some_undecided().boxes
-        for box in map(boxes.exact, range(len(boxes))):
-            values = tuple(simplest_between(*side) for side in box.sides)
-            if values in self._checked:
+        analysis, boxes = self.analysis, self.frontier.boxes
+        for point in (simplest_point(boxes.exact(index)) for index in some_of(boxes, self._random)):
+            if (values := tuple(point.values())) in self._checked:
                 continue
             self._checked.add(values)
-            point = dict(zip(box, values, strict=True))
             if violated(analysis.model.functions, analysis.constraints, values):
                 self.witnesses.setdefault(Verdict.INVALID, point)
                 continue
@@ -197,4 +195,4 @@ def verify(
         verdict, stopped, coverage = next(iter(witnesses)), Stop.DONE, Fraction(1)
     else:
         verdict = Verdict.UNKNOWN
-    return Verification(verdict, witnesses, analysis.region, analysis.property.text, enclose(coverage)[0], stopped)
+    return Verification(analysis.region, analysis.property.text, stopped, verdict, witnesses, enclose(coverage)[0])

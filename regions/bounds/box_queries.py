@@ -1,5 +1,6 @@
 """What is kept for the queries of one property over one region."""
 
+import logging
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -10,10 +11,12 @@ from parametric.language.properties import Query
 from parametric.language.syntax import Expression
 from parametric.statespace.model import Model
 from parametric.support.arrays import Floats, Ints
+from regions.bounds.distribution import shared_bound
 from regions.bounds.hulls import FunctionRanges
-from regions.bounds.lifting import Lifting, Runner
 from regions.bounds.values import ValueBounds
 from regions.boxes import Box, Boxes
+
+_log = logging.getLogger("regions")
 
 # Nested conditions can hold in very many sets of states, and each takes a reduction of its own.
 _KEPT = 256
@@ -21,12 +24,9 @@ Kept = TypeVar("Kept")
 
 
 class BoxQueries(PreparedQueries):
-    """`run` does the heavy work of every bound, and may be replaced at any time."""
-
     def __init__(self, model: Model, expression: Expression, region: Box, *, limited: bool = True) -> None:
         super().__init__(model, expression, ceiling=self._greatest, limited=limited)
         self.region = region
-        self.run: Runner = Lifting.bound
         self._values: dict[Hashable, ValueBounds] = {}
         self._others: dict[Hashable, Any] = {}
 
@@ -43,13 +43,9 @@ class BoxQueries(PreparedQueries):
     def values(self, query: Query, states: States, nested: NestedTruths, qualitative: bool = False) -> ValueBounds:
         def make() -> ValueBounds:
             prepared = self.prepared(query, states.whole, nested)
-            return ValueBounds(
-                prepared,
-                states.within(prepared.space),
-                self.region,
-                qualitative=qualitative,
-                run=lambda lifting, boxes, request: self.run(lifting, boxes, request),
-            )
+            _log.debug("lifting over %d states", prepared.space.rows.num_states)
+            asked = states.within(prepared.space)
+            return ValueBounds(prepared, asked, self.region, qualitative=qualitative, run=shared_bound)
 
         return _kept(self._values, (query, states, truths_key(nested), qualitative), make)
 

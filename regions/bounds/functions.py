@@ -4,6 +4,7 @@ This settles what lifting cannot: values that equal or touch the threshold, stif
 a loop becomes a trap.
 """
 
+import logging
 from collections.abc import Callable
 from fractions import Fraction
 
@@ -19,6 +20,8 @@ from regions.bounds.solution_functions import SolutionFunctions
 from regions.bounds.strata import OutOfReach, Piece, Stratum
 from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes
+
+_log = logging.getLogger("regions")
 
 # Costs are rough counts of nanoseconds, as in `solution_functions`.
 _COST_PER_BOX = 10_000
@@ -56,6 +59,7 @@ class _Attempt:
     """The strata that can be resolved within one allowance."""
 
     def __init__(self, margins: Margins, functions: FunctionTable, domain: Domain, allowance: float) -> None:
+        _log.debug("solution functions, for about %.2g s at most", allowance / 1e9)
         self.allowance = allowance
         self._table = SignTable(functions, domain.region)
         self.solutions = SolutionFunctions(functions, self._table, allowance)

@@ -1,13 +1,17 @@
 """`regions plot`."""
 
 import argparse
+import math
 import os
 import re
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from parametric.commands import program as commands
 from parametric.errors import Error
+from parametric.support.calls import OutOfTime, interruptibly
 from parametric.support.figure_formats import require_figure_path
 from parametric.support.files import require_writable
 from parametric.support.text import read_assignments
@@ -33,7 +37,7 @@ def run(options: argparse.Namespace) -> int:
         return _redraw(options, files)
     if options.model is None:
         raise Error("give a model file, or a saved partition with --load")
-    from regions.partitioning import partition
+    from regions.partitioning import unrefined
 
     model, taken, written = _load_model(options), list[str](), list[tuple[str, Path]]()
     options.coverage = options.coverage or _DEFAULT_COVERAGE
@@ -43,7 +47,7 @@ def run(options: argparse.Namespace) -> int:
         _require_usable(own)
         commands.require_separate(options, [*written, *own.items()])
         written.extend(own.items())
-        return _finish(partition(model, checked, options.region, coverage=0), options, own)
+        return _finish(unrefined(model, checked, options.region), options, own)
 
     return for_each_fitting(model, options, answer, bounded=True)
 
@@ -74,6 +78,7 @@ def _named(files: _Files, name: str | None, taken: list[str]) -> _Files:
 
 def _redraw(options: argparse.Namespace, files: _Files) -> int:
     from regions.partitioning import Partition
+    from regions.plots.curves import CURVE_SECONDS
 
     if options.prop or options.region:
         raise Error("a saved partition has its own property and region; leave out --prop and --region")
@@ -82,8 +87,13 @@ def _redraw(options: argparse.Namespace, files: _Files) -> int:
     partition = Partition.load(options.load)
     commands.require_separate(argparse.Namespace(**vars(options) | _source(partition, options)), files.items())
     wants_curve = options.curve or (len(_view(partition, options).names) == 1 and _has_source(partition, options))
-    if options.model or options.coverage or wants_curve:
-        partition = Partition.load(options.load, _model_of(partition, options))
+    is_needed = options.model or options.coverage or options.curve
+    if is_needed or wants_curve:
+        # Opening with the model explores it. A curve that nobody asked for is not worth a long wait.
+        limit = math.inf if options.time_limit is None else max(options.time_limit, CURVE_SECONDS)
+        with nullcontext() if is_needed else suppress(OutOfTime):
+            load = partial(Partition.load, options.load, _model_of(partition, options))
+            partition = interruptibly(load, limit if is_needed else CURVE_SECONDS)
     text, fields = _finish(partition, options, files)
     if options.json:
         commands.print_json({"name": None, "property": partition.property_text, **fields})
@@ -155,6 +165,7 @@ def _finish(partition: "Partition", options: argparse.Namespace, files: _Files) 
     if "csv" in files:
         partition.to_csv(files["csv"])
     looks = {**given(options, "log", "outlines", "witnesses", "title"), "curve": options.curve or None}
+    looks["hurry"] = options.time_limit is not None
     save_figure(plot_partition(partition, detached_axes(map_size(view)), fix=view.fixed, **looks), files["output"])
     return _report(partition, files)
 
@@ -165,9 +176,9 @@ def _report(partition: "Partition", files: _Files) -> Answer:
 
     lists = {verdict: partition.boxes(verdict) for verdict in FILLS}
     shares = ", ".join(f"{share_text(found.share)} {verdict}" for verdict, found in lists.items() if found)
-    early = f"; stopped early: {reason}" if (reason := partition.stopped.reason) else ""
     count = len(partition.leaves)
-    text = f"{shares} ({count:,} box{'es' * (count != 1)}{early})\nwrote {', '.join(map(str, files.values()))}"
+    size = partition.stopped.added_to(f"{count:,} box{'es' * (count != 1)}")
+    text = f"{shares} ({size})\nwrote {', '.join(map(str, files.values()))}"
     return text, {
         "region": dict(partition.region),
         "coverage": float(partition.coverage),

@@ -1,5 +1,6 @@
 """The number that a property compares, drawn as a curve over one parameter or as the threshold's contour over two."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import cast
@@ -18,14 +19,14 @@ from parametric.language.evaluation import evaluate, require_rational
 from parametric.language.properties import Query
 from parametric.language.syntax import Expression, Op
 from parametric.support.arrays import Floats, Longs, Mask
+from parametric.support.calls import interruptibly
 from parametric.support.progress import Progress
-from regions.analysis import Analysis, Verdict
+from regions.analysis import Analysis, Leaves, Verdict
 from regions.boxes import Boxes
 from regions.plots.views import View
-from regions.refinement import Leaves
 
-_CURVE_POINTS = 257
-_GRID_POINTS = 257
+CURVE_SECONDS = 3.0  # As long as one would wait for a picture.
+_POINTS = 257  # Along an axis: one for every few pixels, and on the borders of the larger boxes.
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Bound:
     analysis: Analysis
     threshold: Fraction
     is_upper: bool
+    seconds: float = math.inf  # After which `values` raises `OutOfTime`.
 
     @staticmethod
     def of(analysis: Analysis) -> "Bound | None":
@@ -62,11 +64,19 @@ class Bound:
 
     def values(self, points: Boxes) -> Floats:
         """The number in the initial state that comes off worst, and NaN where it is not finite or not defined."""
-        analysis, values = self.analysis, np.full(len(points), np.nan)
+
+        def work() -> Floats:
+            with self.analysis.lock:
+                return self._values(points)
+
+        return interruptibly(work, self.seconds)
+
+    def _values(self, points: Boxes) -> Floats:
+        analysis, values = self.analysis.explore(), np.full(len(points), np.nan)
         node = analysis.queries.normal[cast(Expression, analysis.compared)]
         valid = np.flatnonzero(analysis.domain.validity(points)[0])
         with Progress("Sampling", len(valid), "points") as progress:
-            for start in range(0, len(valid), size := analysis.batch_size):
+            for start in range(0, len(valid), size := analysis.batch_size()):
                 batch = valid[start : start + size]
                 bounds = analysis.bound(node, points[batch], upper=self.is_upper)
                 values[batch] = bounds.max(axis=0) if self.is_upper else bounds.min(axis=0)
@@ -76,7 +86,7 @@ class Bound:
 
 def draw_values(ax: Axes, view: View, bound: Bound) -> list[Line2D]:
     """The curve over the one parameter of a view, and the threshold."""
-    coordinates, threshold = view.spaced(view.names[0], _CURVE_POINTS), to_float(bound.threshold)
+    coordinates, threshold = view.spaced(view.names[0], _POINTS), to_float(bound.threshold)
     values = bound.values(view.points(coordinates[:, None]))
     lines = ax.plot(view.values(view.names[0], coordinates), values, color=INK, lw=1.8, label=bound.quantity)
     lines.append(ax.axhline(threshold, color=INK, lw=1, ls="--", label=f"threshold {number_text(threshold)}"))
@@ -87,7 +97,7 @@ def draw_values(ax: Axes, view: View, bound: Bound) -> list[Line2D]:
 
 def draw_threshold(ax: Axes, view: View, leaves: Leaves, bound: Bound) -> list[Line2D]:
     """Where the value equals the threshold. It is sampled only between the safe and the unsafe boxes."""
-    columns, rows = (view.spaced(name, _GRID_POINTS) for name in view.names)
+    columns, rows = (view.spaced(name, _POINTS) for name in view.names)
     near = _near_threshold(view, leaves, columns, rows)
     margins = np.full(near.shape, np.nan)
     column, row = np.nonzero(near)
@@ -104,7 +114,7 @@ def _near_threshold(view: View, leaves: Leaves, columns: Longs, rows: Longs) -> 
     """The grid points of the cells whose corners are neither all safe nor all unsafe."""
     settled = np.zeros((len(columns) - 1, len(rows) - 1), np.bool_)
     for verdict in Verdict.SAFE, Verdict.UNSAFE:
-        boxes = leaves.boxes[leaves.verdict == verdict.code]
+        boxes = leaves.boxes[leaves.has(verdict)]
         (left, right), (bottom, top) = (
             (np.searchsorted(grid, boxes.low[:, place]), np.searchsorted(grid, boxes.high[:, place], "right"))
             for grid, place in zip((columns, rows), view.places, strict=True)

@@ -1,6 +1,8 @@
 """The coverage map of a partition."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from matplotlib.artist import Artist
@@ -11,12 +13,12 @@ from parametric.algebra.arguments import require_known
 from parametric.algebra.numbers import Number, exact, to_float
 from parametric.display.figures import INK, SQUARE, WIDE, Logarithmic, Size, axes_or_new, legend_below, set_title
 from parametric.errors import Error
-from regions.analysis import Verdict
-from regions.plots.curves import Bound, draw_threshold, draw_values
+from parametric.support.calls import OutOfTime
+from regions.analysis import Leaves, Verdict
+from regions.plots.curves import CURVE_SECONDS, Bound, draw_threshold, draw_values
 from regions.plots.pairs import draw_pairs, pairs_size
 from regions.plots.tiles import FILLS, fill_boxes, outline_boxes, set_axes
 from regions.plots.views import View
-from regions.refinement import Leaves
 
 if TYPE_CHECKING:
     from regions.partitioning import Partition
@@ -42,19 +44,25 @@ def plot_partition(
     witnesses: bool | Points = False,
     title: str | None = None,
     legend: bool = True,
+    hurry: bool = False,
 ) -> Axes:
-    """Bands over one parameter, a map of two, or a grid of pairwise views of more."""
+    """Bands over one parameter, a map of two, or a grid of pairwise views of more.
+
+    A curve that takes more than a few seconds is left out, unless it was asked for and there is no `hurry`.
+    """
     view = View(partition.region, fix, partition.logarithmic if log is None else log)
     require_fitting(view, outlines or curve or witnesses)
     bound = Bound.required(partition.analysis, "the curve") if curve else None
     if curve is None and len(view.names) == 1 and partition.has_model:
         bound = Bound.of(partition.analysis)
+    if bound and (hurry or not curve):
+        bound = replace(bound, seconds=CURVE_SECONDS)
     leaves = partition.leaves
     leaves = leaves[view.meets(leaves.boxes)]
     marks = _read_marks(view, _largest_centres(view, leaves) if witnesses is True else witnesses or [])
 
     ax = axes_or_new(ax, map_size(view))
-    kinds = {verdict: leaves.boxes[leaves.verdict == verdict.code] for verdict in FILLS}
+    kinds = {verdict: leaves.boxes[leaves.has(verdict)] for verdict in FILLS}
     handles: list[Artist] = [
         FILLS[verdict].handle(verdict, view.share(boxes))
         for verdict, boxes in kinds.items()
@@ -87,17 +95,20 @@ def require_fitting(view: View, has_details: object) -> None:
 
 
 def _draw_curve(ax: Axes, view: View, leaves: Leaves, bound: Bound | None) -> list[Artist]:
-    if len(view.names) == 2:
-        return [*draw_threshold(ax, view, leaves, bound)] if bound else []
-    if bound is None:
+    if bound:
+        with suppress(OutOfTime):
+            return [
+                *(draw_values(ax, view, bound) if len(view.names) == 1 else draw_threshold(ax, view, leaves, bound))
+            ]
+    if len(view.names) == 1:
         ax.set_yticks([])
-    return [*draw_values(ax, view, bound)] if bound else []
+    return []
 
 
 def _largest_centres(view: View, leaves: Leaves) -> dict[Verdict, Mapping[str, Number]]:
     centres: dict[Verdict, Mapping[str, Number]] = {}
     for verdict in Verdict.SAFE, Verdict.UNSAFE:
-        if len(boxes := leaves.boxes[leaves.verdict == verdict.code]):
+        if len(boxes := leaves.boxes[leaves.has(verdict)]):
             centres[verdict] = boxes.exact(int((boxes.widths[:, view.places] * 1.0).prod(axis=1).argmax())).centre
     return centres
 

@@ -10,7 +10,7 @@ from parametric.algebra.wording import number_text, point_text, share_text
 from parametric.support import html
 from parametric.support.showing import show
 from regions.analysis import Verdict
-from regions.boxes import Box
+from regions.results import STOPPED_EARLY, Result
 
 if TYPE_CHECKING:
     from regions.partitioning import Partition
@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 _MOST_PARAMETERS_DRAWN = 4
 
 
-def _region(region: Box) -> html.Html:
+def _facts(result: Result, own: Mapping[str, object]) -> html.Html:
     sides = [
         f"{number_text(low)} ≤ {name} ≤ {number_text(high)}" if low < high else point_text({name: low})
-        for name, (low, high) in region.items()
+        for name, (low, high) in result.region.items()
     ]
-    return html.codes(sides, 6)
+    return html.facts({**own, "region": html.codes(sides, 6), STOPPED_EARLY: result.stopped.reason})
 
 
 def _point(point: Mapping[str, Fraction]) -> html.Html:
@@ -41,11 +41,7 @@ def partition_html(partition: "Partition") -> str:
 
     lists = {verdict: partition.boxes(verdict) for verdict in FILLS}
     rows = [(verdict, share_text(found.share), f"{len(found):,}") for verdict, found in lists.items() if found]
-    summary = {
-        "region": _region(partition.region),
-        "coverage": share_text(partition.coverage),
-        "stopped early": partition.stopped.reason,
-    }
+    facts = _facts(partition, {"coverage": share_text(partition.coverage)})
     varying = sum(low < high for low, high in partition.region.sides)
     picture = html.note("plot() draws pairwise views, and plot(fix={...}) a slice.") if varying else ""
     if 0 < varying <= _MOST_PARAMETERS_DRAWN:
@@ -53,26 +49,24 @@ def partition_html(partition: "Partition") -> str:
         picture = show(
             "parametric.display.pictures.picture", draw, "the coverage map", map_size(View(partition.region))
         )
-    numbers = html.joined([html.facts(summary), html.table(["verdict", "share", "boxes"], rows)])
+    numbers = html.joined([facts, html.table(["verdict", "share", "boxes"], rows)])
     return html.card(html.code(partition.property_text), html.beside(picture, numbers))
 
 
 def verification_html(verification: "Verification") -> str:
-    summary: dict[str, object] = {"verdict": verification.verdict, "region": _region(verification.region)}
+    summary: dict[str, object] = {"verdict": verification.verdict}
     summary |= {f"{verdict} at": _point(point) for verdict, point in verification.witnesses.items()}
     if verification.verdict is Verdict.UNKNOWN:
-        summary |= {"decided": share_text(verification.coverage), "stopped early": verification.stopped.reason}
-    return html.card(html.code(verification.property_text), html.facts(summary))
+        summary["decided"] = share_text(verification.coverage)
+    return html.card(html.code(verification.property_text), _facts(verification, summary))
 
 
 def optimum_html(optimum: "Optimum") -> str:
     summary = {
         f"{optimum.direction}imum between": f"{optimum.lower!r} and {optimum.upper!r}",
         "best point": optimum.point and _point(optimum.point),
-        "region": _region(optimum.region),
-        "stopped early": optimum.stopped.reason,
     }
-    return html.card(html.code(optimum.property_text), html.facts(summary))
+    return html.card(html.code(optimum.property_text), _facts(optimum, summary))
 
 
 def pieces_html(pieces: "Pieces") -> str:
@@ -85,11 +79,7 @@ def pieces_html(pieces: "Pieces") -> str:
         picture = show(
             "parametric.display.pictures.picture", partial(plot_pieces, pieces, title=""), "the policy map", size
         )
-    summary = {
-        "region": _region(pieces.region),
-        "coverage": share_text(pieces.coverage),
-        "stopped early": pieces.stopped.reason,
-    }
+    facts = _facts(pieces, {"coverage": share_text(pieces.coverage)})
     rows = ((number, share_text(part.boxes.share), f"{len(part.boxes):,}") for number, part in enumerate(parts))
-    numbers = html.joined([html.facts(summary), html.table(["policy", "share", "boxes"], rows, len(parts))])
+    numbers = html.joined([facts, html.table(["policy", "share", "boxes"], rows, len(parts))])
     return html.card(html.code(pieces.property_text), html.beside(picture, numbers))

@@ -5,17 +5,24 @@ the cost is monotone, and give the mean-value bound, whose error is quadratic.
 """
 
 import math
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from parametric.algebra.numbers import EPSILON, enclose
+from parametric.checking.check import check
+from parametric.errors import Error
 from parametric.support.arrays import Floats, Longs, Mask, distinct_rows
-from parametric.support.workers import Workers
+from parametric.support.workers import LANES
+from regions.bounds.distribution import present_workers
 from regions.bounds.thresholds import relative
-from regions.boxes import SCALE, Boxes, Selection
-from regions.driver import Budget, Stop
+from regions.boxes import SCALE, Boxes
+from regions.budget import Budget
+from regions.frontier import Frontier, Task
+from regions.results import Stop
 from regions.search.descent import Compressed, Cost, ScaledRegion, descend, nearby_points, place_of
 from regions.search.gradients import Gradients
 from regions.search.objective import Objective
@@ -23,40 +30,16 @@ from regions.search.trends import Trends
 
 # Bounds that allow for underflow come no nearer to each other than this, so there the search gives up.
 _UNDERFLOW = 1e-240
-_LANES = 16
-_MOST_NUMBERS_PER_BATCH = 2**15
+_MOST_NUMBERS_PER_BATCH = 2**15  # The work of gradients grows with the square of the number of parameters.
 # Lifting alone settles easy cases before gradients have paid for their preparation.
 _CHECKS_WITHOUT_GRADIENTS = 32
-_CORNERS_PER_BATCH = 64
-_MOST_OPEN_SIDES = 2**24
+_CORNERS_PER_BATCH = 64  # Optima like corners, but each point costs as much as a box.
+_MOST_OPEN_SIDES = 2**24  # At 24 bytes for each, the open boxes take 400 MB.
 
 
 @dataclass(frozen=True, eq=False)
-class Nodes:
-    """Boxes, a lower bound on the cost in each, and how much splitting each side would help."""
-
-    boxes: Boxes
-    floor: Floats
-    scores: Floats
-
-    def __len__(self) -> int:
-        return len(self.boxes)
-
-    def __getitem__(self, selection: Selection) -> "Nodes":
-        return Nodes(self.boxes[selection], self.floor[selection], self.scores[selection])
-
-    def __add__(self, other: "Nodes") -> "Nodes":
-        floor, scores = np.concatenate([self.floor, other.floor]), np.concatenate([self.scores, other.scores])
-        return Nodes(Boxes.join([self.boxes, other.boxes]), floor, scores)
-
-    def can_split(self) -> Mask:
-        return np.asarray(((self.scores > 0) & self.boxes.splittable).any(axis=1))
-
-    def halved(self) -> "Nodes":
-        axes = np.argmax(self.scores * self.boxes.splittable, axis=1)
-        halves = self[np.repeat(np.arange(len(self)), 2)]
-        halves.scores[np.arange(len(halves)), np.repeat(axes, 2)] /= 2
-        return replace(halves, boxes=self.boxes.split(axes))
+class Floors(Frontier):
+    floor: Floats  # A lower bound on the cost in each box.
 
 
 class Incumbent(NamedTuple):
@@ -66,25 +49,23 @@ class Incumbent(NamedTuple):
     cost: float
 
 
-class Search:
-    """At every moment, even after an interrupt, the least cost lies between `floor` and the incumbent's."""
+class Search(Task[Floors]):
+    """The least cost lies between `floor` and the incumbent's."""
 
-    def __init__(
-        self, objective: Objective, precision: float, absolute: float, workers: Workers, cutoff: float | None = None
-    ) -> None:
+    def __init__(self, objective: Objective, precision: float, absolute: float, cutoff: float | None = None) -> None:
         """With a `cutoff`, it is enough to find a cost below it, or to show that all are above."""
         self._cutoff = cutoff
-        self._objective, self._workers = objective, workers
+        self._objective = objective
         self._analysis = analysis = objective.analysis
         self._precision, self._absolute, self._wanted = precision, max(absolute, _UNDERFLOW), absolute
         self._solver_precision = min(max(precision / 16, 1e-13), 1e-4)
         self._scaled = ScaledRegion(analysis)
         self._cost = Cost(objective, self._scaled)
-        self._trends = None if objective.values is None else Trends(objective.values, workers)
+        self._trends = None if objective.values is None else Trends(objective.values)
         self._lengths = np.array([enclose(high - low)[1] for low, high in analysis.region.sides])
         self._random = np.random.default_rng(0)
         whole = self._scaled.whole
-        self.open = Nodes(whole, np.full(1, -np.inf), relative(whole.widths))
+        super().__init__(Floors(whole, relative(whole.widths), np.full(1, -np.inf)))
         self._settled = math.inf  # The lowest floor of the boxes that were put aside.
         self._stuck = math.inf  # The same for those that cannot be split.
         self._has_stuck_boxes = False
@@ -92,7 +73,6 @@ class Search:
         self._level = math.nan
         self._rounds = 0
         self.incumbent: Incumbent | None = None
-        self.checks = 0
 
     @property
     def ceiling(self) -> float:
@@ -100,7 +80,7 @@ class Search:
 
     @property
     def floor(self) -> float:
-        return min(float(self.open.floor.min(initial=math.inf)), self._settled, self.ceiling)
+        return min(float(self.frontier.floor.min(initial=math.inf)), self._settled, self.ceiling)
 
     @property
     def is_precise(self) -> bool:
@@ -112,7 +92,7 @@ class Search:
     @property
     def is_empty(self) -> bool:
         """Whether every box has turned out to be invalid."""
-        return not len(self.open) and not self._has_stuck_boxes
+        return not len(self.frontier) and not self._has_stuck_boxes
 
     @property
     def is_beyond_cutoff(self) -> bool:
@@ -127,51 +107,57 @@ class Search:
         matters = np.ones(len(floor), np.bool_) if self.incumbent is None else ~self._is_close(floor, self.ceiling)
         return matters if self._cutoff is None else matters & (floor <= self._cutoff) & (self._cutoff <= self.ceiling)
 
+    @property
+    def _is_open(self) -> bool:
+        return bool(self._matters(np.array([self.floor]))[0])
+
+    def is_done(self) -> bool:
+        return self.incumbent is not None and not self._is_open
+
+    def priority(self) -> Floats:
+        """The lowest floors come first, unless a box that cannot be split holds the bracket open anyway."""
+        floor, stuck = self.frontier.floor, self._stuck
+        is_futile = stuck < math.inf and self._matters(np.array([stuck]))[0] and self._is_close(floor, stuck).all()
+        return np.full(len(floor), np.nan) if is_futile else -floor
+
+    def batch_size(self) -> int:
+        """It grows with the work done, so that early incumbents can still spare most of it."""
+        fitting = max(_MOST_NUMBERS_PER_BATCH // (1 + len(self._lengths)) ** 2, 2 * LANES)
+        most = min(self._analysis.batch_size(), fitting) * present_workers().count
+        return min(2 * max(LANES, self.checks // 4), most)
+
+    def room(self, budget: Budget) -> float:
+        return 0 if self.frontier.scores.size > _MOST_OPEN_SIDES else super().room(budget)
+
     def step(self, budget: Budget) -> Stop | None:
-        """Split and bound the boxes with the lowest floors."""
-        if not self.checks:
-            self.open = self._examine(self.open)
-        self._rounds += 1
-        if self._rounds.bit_count() == 1:
+        if self.checks:
+            self._rounds += 1
+            if self._rounds.bit_count() == 1:
+                self._polish()
+            self._prune()
+        if (stop := super().step(budget)) is Stop.DEPTH:
             self._polish()
-        nodes = self.open
+            return Stop.DONE if self.is_done() else stop
+        return stop
+
+    def _prune(self) -> None:
+        nodes = self.frontier
         matters, splits = self._matters(nodes.floor), nodes.can_split()
         self._has_stuck_boxes |= not splits.all()
         self._stuck = min(self._stuck, float(nodes.floor[~splits].min(initial=math.inf)))
         self._settled = min(self._settled, float(nodes.floor[~(matters & splits)].min(initial=math.inf)))
-        nodes = self.open = nodes[matters & splits]
-        is_stuck = self._stuck < math.inf and bool(self._matters(np.array([self._stuck]))[0])
-        if not len(nodes) or (is_stuck and self._is_close(nodes.floor, self._stuck).all()):
-            self._polish()
-            return Stop.DEPTH if self.incumbent is None or self._matters(np.array([self.floor]))[0] else Stop.DONE
-        room = budget.boxes - self.checks
-        if room < 2 or len(nodes) * nodes.scores.shape[1] > _MOST_OPEN_SIDES:
-            return Stop.BOXES
-        self._branch(nodes, room)
-        return None
+        self.frontier = nodes[matters & splits]
 
-    def _branch(self, nodes: Nodes, room: float) -> None:
-        most = min(
-            self._analysis.batch_size, max(_MOST_NUMBERS_PER_BATCH // (1 + nodes.scores.shape[1]) ** 2, 2 * _LANES)
-        )
-        count = int(min(max(_LANES, self.checks // 4), most * self._workers.count // 2, room // 2))
-        # Among equal floors the smallest boxes come first, so that a hopeless corner is soon known as such.
-        order = np.lexsort((-nodes.boxes.depths(), nodes.floor))
-        halves = nodes[order[:count]].halved()
-        while 2 * len(halves) <= min(_LANES, room) and halves.can_split().all():
-            halves = halves.halved()
-        self.open = nodes[order[count:]] + self._examine(halves)
-
-    def _examine(self, nodes: Nodes) -> Nodes:
-        objective, domain, count = self._objective, self._analysis.domain, len(nodes)
-        valid, invalid = domain.validity(nodes.boxes)
-        invalid |= objective.is_undefined(nodes.boxes)
-        boxes, valid = nodes.boxes[~invalid], valid[~invalid]
-        floor = np.maximum(nodes.floor[~invalid], objective.bound(boxes, upper=False, precision=self._solver_precision))
+    def examine(self, new: Floors) -> Floors:
+        objective, domain = self._objective, self._analysis.domain
+        valid, invalid = domain.validity(new.boxes)
+        invalid |= objective.is_undefined(new.boxes)
+        boxes, valid = new.boxes[~invalid], valid[~invalid]
+        floor = np.maximum(new.floor[~invalid], objective.bound(boxes, upper=False, precision=self._solver_precision))
         axes = np.ones(boxes.low.shape, np.bool_) if objective.values is None else objective.values.axes
         if not valid.all():
             axes = axes | domain.unsettled_axes(boxes)
-        nodes = Nodes(boxes, floor, relative(boxes.widths * axes))
+        nodes = Floors(boxes, relative(boxes.widths * axes), floor)
         if self.checks >= _CHECKS_WITHOUT_GRADIENTS:
             self._tighten(nodes, np.flatnonzero(valid & self._matters(floor)))
             nodes = nodes[distinct_rows(np.hstack([boxes.low, boxes.high]))[0]]
@@ -179,10 +165,9 @@ class Search:
         corners = np.where(self._random.random(promising.low.shape) < 0.5, promising.low, promising.high)
         self._offer(Boxes.join([promising.centres(), promising.points(corners[:_CORNERS_PER_BATCH])]))
         self._use_functions(nodes)
-        self.checks += count
         return nodes
 
-    def _use_functions(self, nodes: Nodes) -> None:
+    def _use_functions(self, nodes: Floors) -> None:
         """Raise floors in place where lifting stays loose: on plateaus, and at corners where a loop becomes a trap."""
         ceiling, chosen = self.ceiling, np.flatnonzero(self._matters(nodes.floor))
         if not len(chosen) or not math.isfinite(ceiling) or self._cutoff is not None:
@@ -196,14 +181,14 @@ class Search:
             proved = chosen[self._objective.stays_above(nodes.boxes[chosen], self._level, hopeless=hopeless)]
             nodes.floor[proved] = np.maximum(nodes.floor[proved], self._level)
 
-    def _tighten(self, nodes: Nodes, chosen: Longs) -> None:
+    def _tighten(self, nodes: Floors, chosen: Longs) -> None:
         """Use gradients, in place, on the chosen valid boxes on all of which one reduction holds."""
         if self._trends is not None and len(chosen):
             for owners, gradients in self._trends.smooth_parts(nodes.boxes[chosen]):
                 self._use_gradients(nodes, chosen[owners], gradients)
 
     @np.errstate(all="ignore")
-    def _use_gradients(self, nodes: Nodes, chosen: Longs, gradients: Gradients) -> None:
+    def _use_gradients(self, nodes: Floors, chosen: Longs, gradients: Gradients) -> None:
         objective, boxes = self._objective, nodes.boxes[chosen]
         lower, upper = gradients.enclose(boxes)
         lower, upper = (lower, upper) if objective.sign > 0 else (-upper, -lower)
@@ -236,7 +221,16 @@ class Search:
         known, scaled = self.incumbent, self._scaled
         if (known is self._polished and self._rounds > 1) or not scaled.width.any():
             return
-        if self._matters(np.array([self.floor]))[0]:
+        if self._is_open:
             start = place_of(scaled.whole.centres() if known is None else known.point, 0)
             self._offer(nearby_points(scaled, descend(Compressed(self._cost), scaled, start)))
             self._polished = self.incumbent
+
+    def evaluate_exactly(self) -> None:
+        """Floats cannot tell a cost of 0 from one that has underflowed, and fractions can."""
+        if (best := self.incumbent) is not None:
+            with suppress(Error):
+                found = check(self._analysis.model, self._analysis.property, best.point.exact(0).centre, exact=True)
+                cost = found.upper if self._objective.sign > 0 else -found.lower
+                if isinstance(cost, Fraction | int):
+                    self.incumbent = best._replace(cost=min(best.cost, enclose(Fraction(cost))[1]))

@@ -1,7 +1,7 @@
 """One point of a region at which a property holds, or the proof that there is none."""
 
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
 
@@ -16,27 +16,28 @@ from parametric.statespace.points import violated
 from parametric.statespace.region_syntax import Region
 from parametric.support.arrays import Floats
 from parametric.support.progress import Progress
-from parametric.support.workers import Workers
-from regions.analysis import Analysis, Judgement, Verdict, require_condition
+from parametric.support.workers import LANES
+from regions.analysis import Analysis, Leaves, Verdict, require_condition, verdict_codes
 from regions.bounds.thresholds import relative
 from regions.boxes import Box, Boxes, Point
-from regions.driver import Budget, Stop, Task, drive
-from regions.refinement import Goal, Refinement
+from regions.budget import Budget
+from regions.driver import Steps, drive
+from regions.refinement import Classification, Goal, Refinement
+from regions.results import Result, Stop
 from regions.search.branching import Search
 from regions.search.descent import ScaledRegion, descend, nearby_points
 from regions.search.narrowing import narrowed
+from regions.search.objective import FINE_PRECISION
 from regions.search.optimization import describe_point
 from regions.search.shortfall import Comparison, shortfall_of
-from regions.verification import simplest_between
+from regions.verification import simplest_between, simplest_point, some_of
 
-_SECONDS = 60.0
+_SECONDS = 60.0  # Short, since with many parameters nothing else ends a search for a point that does not exist.
 # How far a point may move, as a share of each side, to become a simpler fraction.
 _ROUNDINGS = (Fraction(1, 2**7), Fraction(1, 2**14), Fraction(1, 2**23))
 # Descent aims this far beyond the bound, as its values are not proved.
 _CLEARANCE = 1e-6
-_PRECISION = 1e-9
-_PROBED_BOXES = 4
-_CHECKS_PER_DESCENT = 256
+_CHECKS_PER_DESCENT = 256  # Descent number n waits for n * n times this many boxes, so proofs get most of the time.
 # With more parameters than this, splitting is unlikely to prove anything, and new starts get more of the time.
 _FEW_PARAMETERS = 16
 
@@ -47,26 +48,20 @@ class Outcome(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True)
-class Finding:
+@dataclass(repr=False)
+class Finding(Result):
     """True if there is a `point`, which `check` has confirmed. `stopped` explains an `unknown`."""
 
     verdict: Outcome
     point: Point | None
-    region: Box
-    property_text: str
-    stopped: Stop
 
     def __bool__(self) -> bool:
         return self.verdict is Outcome.FOUND
 
-    def __str__(self) -> str:
+    def _summary(self) -> str:
         if self.point is not None:
             return f"holds at {describe_point(self.point)}" if self.point else "holds"
-        return "holds nowhere" if self.verdict is Outcome.NONE else f"unknown (stopped early: {self.stopped})"
-
-    def __repr__(self) -> str:
-        return f"<Finding of {self.property_text:.120}: {self}>"
+        return "holds nowhere" if self.verdict is Outcome.NONE else "unknown"
 
 
 class _Hunt:
@@ -76,13 +71,13 @@ class _Hunt:
         self._analysis, self._budget = analysis, budget
         self._scaled = ScaledRegion(analysis)
         self._shortfall = shortfall_of(analysis, self._scaled)
-        self._refinement = Refinement.start(analysis.region)
+        self._task = Classification(Refinement.start(analysis.region), Goal(), self._judge, self._batch_size)
         self._random = np.random.default_rng(0)
         self._descents = 0
         self._has_safe_box = False
         self._search: Search | None = None
         if isinstance(goal := self._shortfall, Comparison):
-            self._search = Search(goal.objective, _PRECISION, 0.0, Workers(), cutoff=goal.cutoff)
+            self._search = Search(goal.objective, FINE_PRECISION, 0.0, cutoff=goal.cutoff)
         self.checks = 0
         self.stopped = Stop.DONE
 
@@ -95,7 +90,7 @@ class _Hunt:
             search = self._search
             if self._shortfall is not None and self.checks >= checks_per_descent * self._descents**2:
                 yield from self._descend()
-            elif search is not None and (not refining or search.checks <= 2 * self._refinement.checks):
+            elif search is not None and (not refining or search.checks <= 2 * self._task.checks):
                 before, stop = search.checks, search.step(self._budget)
                 self.checks += search.checks - before
                 if search.is_beyond_cutoff:
@@ -123,37 +118,31 @@ class _Hunt:
             for index in np.flatnonzero(self._shortfall.may_hold(points))[::-1].tolist():
                 yield from _simplified(points[index : index + 1])
 
-    def _judge(self, boxes: Boxes) -> Judgement:
+    def _batch_size(self) -> int:
+        """Small at first, so that the others get their turns."""
+        return min(self._analysis.batch_size(), max(2 * LANES, self._task.checks))
+
+    def _judge(self, boxes: Boxes) -> Leaves:
         """A box that is valid only in part is done with, too, if the property fails in that part."""
-        analysis, judgement = self._analysis, self._analysis.judge(boxes)
-        valid, invalid = analysis.domain.validity(boxes)
+        leaves, (valid, invalid) = self._analysis.judge(boxes), self._analysis.domain.validity(boxes)
         if self._shortfall is not None and len(partly := np.flatnonzero(~valid & ~invalid)):
-            judgement.verdict[partly[~self._shortfall.may_hold(boxes[partly])]] = Verdict.UNSAFE.code
-            judgement.scores[partly] += relative(boxes.widths[partly]) / 2
-        return judgement
+            leaves.verdict[partly[~self._shortfall.may_hold(boxes[partly])]] = Verdict.UNSAFE.code
+            leaves.scores[partly] += relative(boxes.widths[partly]) / 2
+        return leaves
 
     def _refine(self) -> Generator[Point, None, Stop | None]:
-        analysis, before = self._analysis, self._refinement
-        size = min(analysis.batch_size, max(32, before.checks))
-        step = before.step(self._judge, Goal(Fraction(1)), self._budget, size)
-        if not isinstance(step, Stop):
-            self._refinement, self.checks = step, self.checks + step.checks - before.checks
-            safe = step.decided[-1].boxes[step.decided[-1].verdict == Verdict.SAFE.code]
-            if len(safe):
-                self._has_safe_box = True
-                yield from map(_simplest_point, (safe.exact(0), safe.centres().exact(0)))
-        if isinstance(step, Stop) or step.checks.bit_length() > before.checks.bit_length():
-            # A value that only touches the bound tends to do so at a simple point.
-            boxes = self._refinement.undecided.boxes
-            chosen = self._random.choice(len(boxes), min(len(boxes), _PROBED_BOXES), replace=False)
-            yield from (_simplest_point(boxes.exact(index)) for index in chosen.tolist())
-        if step is Stop.DONE and self._has_safe_box:
+        task, before = self._task, self._task.checks
+        stop = task.step(self._budget)
+        self.checks += task.checks - before
+        if not stop and len(safe := task.latest.boxes[task.latest.has(Verdict.SAFE)]):
+            self._has_safe_box = True
+            yield from map(simplest_point, (safe.exact(0), safe.centres().exact(0)))
+        if stop or task.checks.bit_length() > before.bit_length():
+            boxes = task.frontier.boxes
+            yield from (simplest_point(boxes.exact(index)) for index in some_of(boxes, self._random))
+        if stop is Stop.DONE and self._has_safe_box:
             self.stopped = Stop.DEPTH  # `check` could not confirm what the box proves.
-        return step if isinstance(step, Stop) else None
-
-
-def _simplest_point(box: Box) -> Point:
-    return {name: simplest_between(*side) for name, side in box.items()}
+        return stop
 
 
 def _simplified(points: Boxes) -> Iterator[Point]:
@@ -178,31 +167,36 @@ def _is_confirmed(analysis: Analysis, point: Point) -> bool:
         return False  # The model is not valid there, or the value is undefined or too near to the bound.
 
 
-def _require_valid_point(analysis: Analysis, budget: Budget, region: Box) -> Task:
-    """That a property holds nowhere says something only if the model is valid somewhere."""
-    domain, refinement = analysis.domain, Refinement.start(analysis.region)
+class _ValidPoint(Classification[Leaves]):
+    """That a property holds nowhere says something only if the model is valid somewhere. Valid boxes count as safe."""
 
-    def judge(boxes: Boxes) -> Judgement:
-        codes = np.select(domain.validity(boxes), [Verdict.SAFE.code, Verdict.INVALID.code], Verdict.UNKNOWN.code)
-        scores, unbounded = relative(boxes.widths * domain.unsettled_axes(boxes)), np.full(len(boxes), np.inf)
-        return Judgement(codes.astype(np.int8), -unbounded, unbounded, scores, scores > 0)
+    def __init__(self, analysis: Analysis) -> None:
+        super().__init__(Refinement.start(analysis.region), Goal(), self._validity, lambda: _CHECKS_PER_DESCENT)
+        self._analysis, self._random = analysis, np.random.default_rng(0)
 
-    if typical_point(analysis.model.functions, analysis.constraints, {}, analysis.region.sides) is not None:
-        return Stop.DONE
-    while not isinstance(step := refinement.step(judge, Goal(Fraction(1)), budget, _CHECKS_PER_DESCENT), Stop):
-        refinement, boxes = step, step.undecided.boxes
-        points = (list(_simplest_point(boxes.exact(index)).values()) for index in range(len(boxes))[-_PROBED_BOXES:])
-        corners = boxes.points(np.concatenate([boxes.low, boxes.high]))
-        if (
-            (step.decided[-1].verdict == Verdict.SAFE.code).any()
-            or domain.validity(corners)[0].any()
-            or any(violated(analysis.model.functions, analysis.constraints, point) is None for point in points)
-        ):
+    def _validity(self, boxes: Boxes) -> Leaves:
+        valid, invalid = self._analysis.domain.validity(boxes)
+        scores = relative(boxes.widths * self._analysis.domain.unsettled_axes(boxes))
+        codes = verdict_codes({Verdict.SAFE: valid, Verdict.INVALID: invalid})
+        return replace(Leaves.unknown(boxes), scores=scores, verdict=codes)
+
+    def steps(self, budget: Budget, region: Box) -> Steps:
+        analysis, functions = self._analysis, self._analysis.model.functions
+        if typical_point(functions, analysis.constraints, {}, analysis.region.sides) is not None:
             return Stop.DONE
-        yield step.checks
-    if step is Stop.DONE:
-        raise Error(f"the model is valid at no point of {region!s:.200}; `parametric info` lists its constraints")
-    return step
+        while not (stop := self.step(budget)):
+            boxes = self.frontier.boxes
+            points = (list(simplest_point(boxes.exact(index)).values()) for index in some_of(boxes, self._random))
+            if (
+                self.latest.has(Verdict.SAFE).any()
+                or analysis.domain.validity(boxes.points(np.concatenate([boxes.low, boxes.high])))[0].any()
+                or any(violated(functions, analysis.constraints, point) is None for point in points)
+            ):
+                return Stop.DONE
+            yield self.checks
+        if stop is Stop.DONE:
+            raise Error(f"the model is valid at no point of {region!s:.200}; `parametric info` lists its constraints")
+        return stop
 
 
 def find(
@@ -222,7 +216,7 @@ def find(
     require_condition(given.property)
     found: list[Point] = []
 
-    def steps() -> Task:
+    def steps() -> Steps:
         analysis = narrowed(given)
         hunt, seen = _Hunt(analysis, budget), set()
         for candidate in hunt.candidates():
@@ -235,9 +229,9 @@ def find(
                     return Stop.DONE
         if hunt.stopped is not Stop.DONE:
             return hunt.stopped
-        return (yield from _require_valid_point(analysis, budget, given.region))
+        return (yield from _ValidPoint(analysis).steps(budget, given.region))
 
     stopped = drive(steps(), budget, Progress("Searching", unit="boxes"))
     point, stopped = (found[0], Stop.DONE) if found else (None, stopped)
     verdict = Outcome.FOUND if point is not None else Outcome.NONE if stopped is Stop.DONE else Outcome.UNKNOWN
-    return Finding(verdict, point, given.region, given.property.text, stopped)
+    return Finding(given.region, given.property.text, stopped, verdict, point)

@@ -1,5 +1,6 @@
 """Derivatives of a query over boxes: from its solution function where that is small, and otherwise by lifting."""
 
+import logging
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +10,8 @@ from parametric.algebra.table import FunctionTable
 from parametric.elimination.chain_values import chain_values
 from parametric.errors import LimitError, UnsupportedError
 from parametric.reduction.problem import UNDEFINED, Time
-from parametric.support.workers import Workers
 from regions.bounds.bernstein import NEGATIVE, POSITIVE, Status, coefficient_count, degrees_of
+from regions.bounds.distribution import present_workers
 from regions.bounds.hulls import FunctionRanges
 from regions.bounds.lifting import Lifting
 from regions.bounds.signs import Factored, SignTable
@@ -19,6 +20,8 @@ from regions.bounds.strata import OutOfReach
 from regions.boxes import Boxes
 from regions.search.deadlines import DeadlineSigns
 from regions.search.slopes import Enclosure, Slopes, plain_equations
+
+_log = logging.getLogger("regions")
 
 _COST_PER_EDGE = 4_000
 _COST_PER_COEFFICIENT = 20_000
@@ -44,8 +47,9 @@ def closed_forms(lifting: Lifting, allowance: float) -> list[RationalFunction] |
 class Gradients:
     """Bounds on the gradient in the states of one lifting, wherever its reduction holds."""
 
-    def __init__(self, lifting: Lifting, workers: Workers) -> None:
-        self._lifting, self._workers = lifting, workers
+    def __init__(self, lifting: Lifting) -> None:
+        _log.debug("gradients over %d states", lifting.problem.rows.num_states)
+        self._lifting = lifting
         self._finite = lifting.states >= 0
         self._distinct, self._place = np.unique(lifting.states[self._finite], return_inverse=True)
         plain = plain_equations(lifting.problem, self._distinct) if lifting.axes.any() else None
@@ -88,8 +92,9 @@ class Gradients:
         ends = np.full((2, len(self._finite), *boxes.low.shape), np.inf)
         ends[0] = -np.inf
         if self._slopes is not None:
-            batches = [(boxes[share], signs_suffice) for share in self._workers.shares(len(boxes))]
-            found = np.concatenate(self._workers.map(Slopes.enclose, self._slopes, batches), axis=2)
+            workers = present_workers()
+            batches = [(boxes[share], signs_suffice) for share in workers.shares(len(boxes))]
+            found = np.concatenate(workers.map(Slopes.enclose, self._slopes, batches), axis=2)
             ends[:, self._finite] = found[:, self._place]
         elif self._deadline is not None:
             ends[:] = np.stack(self._deadline.enclose(boxes))[:, None]

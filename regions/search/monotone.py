@@ -1,7 +1,7 @@
 """In which parameters a property's value is monotone throughout a region."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -10,22 +10,25 @@ from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.statespace.model import Model
 from parametric.statespace.region_syntax import Region
-from parametric.support.arrays import Mask
+from parametric.support.arrays import Floats, Mask
 from parametric.support.progress import Progress
 from parametric.support.text import list_names
+from parametric.support.workers import LANES
 from regions.analysis import Analysis
-from regions.boxes import Box, Boxes
-from regions.driver import Budget, Stop, Task, drive
+from regions.bounds.thresholds import relative
+from regions.boxes import Boxes
+from regions.budget import Budget
+from regions.driver import Steps, drive
+from regions.frontier import Frontier, Task
+from regions.results import Result, Stop
 from regions.search.narrowing import narrowed
-from regions.search.objective import Objective, require_number
+from regions.search.objective import FINE_PRECISION, Objective, require_number
 from regions.search.optimization import describe_point
 from regions.search.trends import Trends
 
-_PRECISION = 1e-9
-_MOST_SAMPLED_NUMBERS = 2**21
-_SAMPLED_LINES = 64
-_NUMBERS_PER_BATCH = 2**14
-_LANES = 16
+_MOST_SAMPLED_NUMBERS = 2**21  # Bounds the memory of the samples where there are very many parameters.
+_SAMPLED_LINES = 64  # Each takes six bounds, and one line that rises or falls is enough.
+_NUMBERS_PER_BATCH = 2**14  # The work of gradients grows with the square of the number of parameters.
 # Lifting alone settles easy cases before solution functions have paid for themselves.
 _CHECKS_WITHOUT_FUNCTIONS = 32
 # Samples are all there is to go by without derivatives.
@@ -42,14 +45,11 @@ class Trend(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True, eq=False)
-class Monotonicity(Mapping[str, Trend]):
+@dataclass(eq=False, repr=False)
+class Monotonicity(Result, Mapping[str, Trend]):
     """The trend for each parameter. `stopped` explains an `unknown`."""
 
     trends: dict[str, Trend]
-    region: Box
-    property_text: str
-    stopped: Stop
 
     def __getitem__(self, name: str) -> Trend:
         return self.trends[name]
@@ -60,16 +60,17 @@ class Monotonicity(Mapping[str, Trend]):
     def __len__(self) -> int:
         return len(self.trends)
 
-    def __str__(self) -> str:
+    def _summary(self) -> str:
         groups = {trend: [name for name in self if self[name] is trend] for trend in Trend}
-        reason = "" if self.stopped is Stop.DONE else f" (stopped early: {self.stopped})"
-        return "; ".join(f"{trend} in {list_names(names)}" for trend, names in groups.items() if names) + reason
-
-    def __repr__(self) -> str:
-        return f"<Monotonicity of {self.property_text:.120}: {self}>"
+        return "; ".join(f"{trend} in {list_names(names)}" for trend, names in groups.items() if names)
 
 
-class _Survey:
+@dataclass(frozen=True, eq=False)
+class _Doubted(Frontier):
+    doubts: Mask  # By box, direction and axis.
+
+
+class _Survey(Task[_Doubted]):
     """Splits the boxes that stand in the way of a trend which no two samples have refuted.
 
     Tables over two directions have falling first and rising second, as `Doubts` has.
@@ -81,48 +82,41 @@ class _Survey:
         self._random = np.random.default_rng(0)
         whole = Boxes.whole(self._analysis.region)
         self._seen = np.zeros((2, len(whole.region)), np.bool_)
-        # Boxes and their doubts change together, so an interrupt cannot tear them.
-        self._open = whole, np.tile(whole.widths > 0, (2, 1, 1))
-        self.checks = 0
+        super().__init__(_Doubted(whole, relative(whole.widths), np.tile(whole.widths > 0, (1, 2, 1))))
 
     def trends(self) -> list[Trend]:
-        may_fall, may_rise = self._open[1].any(axis=1) | self._seen
+        may_fall, may_rise = self.frontier.doubts.any(axis=0) | self._seen
         conditions = [~may_fall & ~may_rise, ~may_fall, ~may_rise, self._seen.all(axis=0)]
         kinds = [Trend.CONSTANT, Trend.INCREASING, Trend.DECREASING, Trend.NEITHER, Trend.UNKNOWN]
         return [kinds[kind] for kind in np.select(conditions, range(4), 4).tolist()]
 
-    def step(self, budget: Budget) -> Stop | None:
-        boxes, doubts = self._open
-        unknown = np.array([trend is Trend.UNKNOWN for trend in self.trends()], np.bool_)
-        blocking = self._unrefuted(doubts) & unknown
-        chosen = np.flatnonzero(blocking.any(axis=1) & boxes.splittable.any(axis=1))
-        if not len(chosen) or (self.checks >= _MOST_CHECKS_BY_SAMPLES and not self._has_derivatives(boxes[chosen])):
-            return Stop.DEPTH
-        if (room := budget.boxes - self.checks) < 2:
-            return Stop.BOXES
-        most = min(self._analysis.batch_size // 2, max(_NUMBERS_PER_BATCH // len(unknown) ** 2, 1), room // 2)
-        count = int(min(max(_LANES, self.checks // 2), most))
-        chosen = chosen[np.argsort(boxes[chosen].depths(), kind="stable")[:count]]
-        parts, inherited = boxes[chosen], doubts[:, chosen]
-        if self.checks:
-            widths = parts.widths * self._axes(parts)
-            parts, inherited = (
-                parts.split(np.argmax(widths + parts.splittable, axis=1)),
-                np.repeat(inherited, 2, axis=1),
-            )
-        self._require_valid(parts)
-        if self._trends is not None:
-            inherited &= np.stack(self._trends.doubts(parts, self.checks >= _CHECKS_WITHOUT_FUNCTIONS))
-        self._sample(parts, self._unrefuted(inherited) & unknown)
-        kept = np.asarray(self._unrefuted(doubts).any(axis=1))
-        kept[chosen] = False
-        self._open = Boxes.join([boxes[kept], parts]), np.concatenate([doubts[:, kept], inherited], axis=1)
-        self.checks += len(parts)
-        return None
+    def is_done(self) -> bool:
+        return Trend.UNKNOWN not in self.trends()
 
-    def _unrefuted(self, doubts: Mask) -> Mask:
-        """By box and axis, whether there is a doubt that no samples have borne out."""
-        return np.asarray((doubts & ~self._seen[:, None]).any(axis=0))
+    def priority(self) -> Floats:
+        """The largest of the boxes that are in the way."""
+        boxes, blocks = self.frontier.boxes, np.asarray(self._blocking(self.frontier.doubts).any(axis=1))
+        if self.checks >= _MOST_CHECKS_BY_SAMPLES and blocks.any() and not self._has_derivatives(boxes[blocks]):
+            blocks[:] = False
+        return np.where(blocks, -boxes.depths(), np.nan)
+
+    def batch_size(self) -> int:
+        fitting = 2 * max(_NUMBERS_PER_BATCH // len(self._analysis.region) ** 2, 1)
+        return min(max(2 * LANES, self.checks), self._analysis.batch_size(), fitting)
+
+    def examine(self, new: _Doubted) -> _Doubted:
+        boxes, doubts = new.boxes, new.doubts
+        self._require_valid(boxes)
+        if self._trends is not None:
+            doubts = doubts & np.stack(self._trends.doubts(boxes, self.checks >= _CHECKS_WITHOUT_FUNCTIONS), axis=1)
+        self._sample(boxes, self._blocking(doubts))
+        # A side that seems not to matter is cut last.
+        examined = _Doubted(boxes, relative(boxes.widths * self._axes(boxes) + 1), doubts)
+        return examined[np.flatnonzero((doubts & ~self._seen).any(axis=(1, 2)))]
+
+    def _blocking(self, doubts: Mask) -> Mask:
+        """By box and axis, whether an unknown trend has a doubt that no samples have borne out."""
+        return np.logical_and((doubts & ~self._seen).any(axis=1), [each is Trend.UNKNOWN for each in self.trends()])
 
     def _axes(self, boxes: Boxes) -> Mask:
         values = self._objective.values
@@ -131,7 +125,7 @@ class _Survey:
         )
 
     def _has_derivatives(self, boxes: Boxes) -> bool:
-        parts = [] if self._trends is None else self._trends.smooth_parts(boxes[:_LANES].centres())
+        parts = [] if self._trends is None else self._trends.smooth_parts(boxes[:LANES].centres())
         return any(not gradients.has_only_signs for _, gradients in parts)
 
     def _require_valid(self, boxes: Boxes) -> None:
@@ -152,7 +146,7 @@ class _Survey:
         places = np.tile(self._random.integers(boxes.low, boxes.high, endpoint=True), (3, 1, 1))
         places[0, line, axis], places[2, line, axis] = boxes.low[line, axis], boxes.high[line, axis]
         points = boxes.points(places.reshape(-1, places.shape[2]))
-        lower, upper = (self._objective.bound(points, upper=end, precision=_PRECISION) for end in (False, True))
+        lower, upper = (self._objective.bound(points, upper=end, precision=FINE_PRECISION) for end in (False, True))
         lower[~self._analysis.domain.validity(points)[0] | self._objective.is_undefined(points)] = np.nan
         upper[np.isnan(lower)] = np.nan
         lower, upper = lower.reshape(3, -1), upper.reshape(3, -1)
@@ -175,17 +169,20 @@ def monotonicity(
     budget = Budget(time_limit, None, max_boxes)
     given = Analysis(model, property, region)
     require_number(given.property, "can rise or fall")
-    region, trends = given.region, [Trend.UNKNOWN] * len(given.region)
+    trends = dict.fromkeys(given.region, Trend.UNKNOWN)
+    known = Monotonicity(given.region, given.property.text, Stop.DONE, trends)
 
-    def steps() -> Task:
-        nonlocal region, trends
+    def steps() -> Steps:
+        nonlocal known
         analysis = narrowed(given)
-        region, survey = analysis.region, _Survey(Objective(analysis, analysis.node, 1))
-        while Trend.UNKNOWN in (trends := survey.trends()):
+        survey = _Survey(Objective(analysis, analysis.node, 1))
+        while True:
+            known = replace(known, region=analysis.region, trends=dict(zip(trends, survey.trends(), strict=True)))
+            if survey.is_done():
+                return Stop.DONE
             yield survey.checks
             if stop := survey.step(budget):
                 return stop
-        return Stop.DONE
 
     stopped = drive(steps(), budget, Progress("Proving monotonicity", unit="boxes"))
-    return Monotonicity(dict(zip(region, trends, strict=True)), region, given.property.text, stopped)
+    return replace(known, stopped=stopped)

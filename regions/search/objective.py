@@ -13,10 +13,13 @@ from parametric.reduction.problem import UNDEFINED
 from parametric.support.arrays import Floats, Mask
 from regions.analysis import Analysis
 from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE
+from regions.bounds.distribution import shared_bound
 from regions.bounds.functions import FunctionSigns, threshold_margins
 from regions.bounds.lifting import Lifting, Request
 from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes
+
+FINE_PRECISION = 1e-9  # For comparisons that may be close: well below the 1e-6 of `check`, and well above rounding.
 
 
 class Objective:
@@ -44,7 +47,7 @@ class Objective:
 
     def _run(self, lifting: Lifting, boxes: Boxes, request: Request) -> Floats:
         """A point at which the number is undefined has an infinite cost, so it is never the optimum."""
-        bounds = self.analysis.queries.run(lifting, boxes, request)
+        bounds = shared_bound(lifting, boxes, request)
         return np.full_like(bounds, self.sign * np.inf) if (lifting.states == UNDEFINED).all() else bounds
 
     def is_undefined(self, boxes: Boxes) -> Mask:

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from parametric.algebra.numbers import to_float
 from parametric.errors import Error
@@ -12,11 +12,11 @@ from parametric.statespace.region_syntax import Region
 from parametric.support.progress import Progress
 from parametric.support.showing import show
 from parametric.support.text import list_names
-from parametric.support.workers import Workers
 from regions.analysis import Analysis
-from regions.boxes import Box, Point
-from regions.distribution import distributed
-from regions.driver import DEFAULT_SECONDS, Budget, Stop, Task, drive
+from regions.boxes import Point
+from regions.budget import DEFAULT_SECONDS, Budget
+from regions.driver import Steps, drive
+from regions.results import Result, Stop
 from regions.search.branching import Search
 from regions.search.narrowing import narrowed
 from regions.search.objective import Objective, require_number
@@ -24,8 +24,8 @@ from regions.search.objective import Objective, require_number
 _SIGNS = {"min": 1, "max": -1}
 
 
-@dataclass(frozen=True)
-class Optimum:
+@dataclass(repr=False)
+class Optimum(Result):
     """The optimum over the valid points of the region lies between `lower` and `upper`, as does the value at `point`.
 
     `point` is None only if the search stopped before it met a valid point. `checks` counts the boxes examined.
@@ -35,9 +35,6 @@ class Optimum:
     lower: float
     upper: float
     direction: str
-    region: Box
-    property_text: str
-    stopped: Stop
     checks: int
 
     @property
@@ -45,13 +42,9 @@ class Optimum:
         """The end of the bracket that `point` is proved to reach."""
         return self.upper if self.direction == "min" else self.lower
 
-    def __str__(self) -> str:
+    def _summary(self) -> str:
         where = f" at {describe_point(self.point)}" if self.point else ""
-        reason = "" if self.stopped is Stop.DONE else f" (stopped early: {self.stopped})"
-        return f"{self.direction}imum in [{self.lower!r}, {self.upper!r}]{where}{reason}"
-
-    def __repr__(self) -> str:
-        return f"<Optimum of {self.property_text:.120}: {self}>"
+        return f"{self.direction}imum in [{self.lower!r}, {self.upper!r}]{where}"
 
     def _repr_html_(self) -> str:
         return show("regions.plots.summaries.optimum_html", self)
@@ -83,27 +76,30 @@ def optimize(
         raise Error(f"the precision must be a number between 0 and 1, such as 1e-6, not {precision!r:.60}")
     if not isinstance(absolute, numbers.Real) or not float(absolute) >= 0:
         raise Error(f"absolute must be a number that is not negative; got {absolute!r:.60}")
-    budget, workers = Budget(time_limit, None, max_boxes), Workers(executor)
-    given = Analysis(model, property, region)
+    budget, given = Budget(time_limit, None, max_boxes), Analysis(model, property, region)
     require_number(given.property, "has an optimum")
-    search: Search | None = None
+    known = Optimum(given.region, given.property.text, Stop.DONE, None, -math.inf, math.inf, direction, 0)
 
-    def steps() -> Task:
-        nonlocal search
+    def publish(search: Search) -> None:
+        nonlocal known
+        point = None if search.incumbent is None else search.incumbent.point.exact(0).centre
+        lower, upper = sorted(_SIGNS[direction] * cost + 0.0 for cost in (search.floor, search.ceiling))
+        known = replace(known, point=point, lower=lower, upper=upper, checks=search.checks)
+
+    def steps() -> Steps:
         analysis = narrowed(given)
-        objective = Objective(analysis, analysis.node, _SIGNS[direction])
-        search = Search(objective, float(precision), float(absolute), workers)
-        with distributed(analysis, workers):
-            while (stop := search.step(budget)) is None:
-                yield search.checks
-        return Stop.DEPTH if stop is Stop.DONE and not search.is_precise else stop
+        search = Search(Objective(analysis, analysis.node, _SIGNS[direction]), float(precision), float(absolute))
+        while (stop := search.step(budget)) is None:
+            publish(search)
+            yield search.checks
+        if search.incumbent is None and search.is_empty:
+            raise Error(f"no point of {given.region!s:.200} has a valid model and a defined value")
+        publish(search)
+        if stop is Stop.DONE and not search.is_precise:
+            search.evaluate_exactly()
+            publish(search)
+            return Stop.DONE if search.is_precise else Stop.DEPTH
+        return stop
 
-    stopped = drive(steps(), budget, Progress("Optimising", unit="boxes"))
-    if search is None:
-        return Optimum(None, -math.inf, math.inf, direction, given.region, given.property.text, stopped, 0)
-    if search.incumbent is None and search.is_empty:
-        raise Error(f"no point of {given.region!s:.200} has a valid model and a defined value")
-    floor, best = search.floor, search.incumbent
-    point = None if best is None else best.point.exact(0).centre
-    lower, upper = sorted(_SIGNS[direction] * cost + 0.0 for cost in (floor, best.cost if best else math.inf))
-    return Optimum(point, lower, upper, direction, given.region, given.property.text, stopped, search.checks)
+    stopped = drive(steps(), budget, Progress("Optimising", unit="boxes"), executor)
+    return replace(known, stopped=stopped)

@@ -13,10 +13,9 @@ from parametric.support.arrays import Floats, Mask
 from regions.analysis import Analysis
 from regions.boxes import Boxes
 from regions.search.descent import Compressed, Cost, ScaledRegion
-from regions.search.objective import Objective
+from regions.search.objective import FINE_PRECISION, Objective
 
 _SIGN_OF_COST = {Op.LESS: 1, Op.AT_MOST: 1, Op.GREATER: -1, Op.AT_LEAST: -1}
-_PRECISION = 1e-9
 # How sharply a conjunction's loss follows its worst part.
 _SHARPNESS = 50.0
 _MOST_NESTING = 16
@@ -36,7 +35,7 @@ class Comparison:
 
     def may_hold(self, boxes: Boxes) -> Mask:
         """False only where it is proved to fail at every valid point."""
-        return self.objective.bound(boxes, upper=False, precision=_PRECISION) <= self.cutoff
+        return self.objective.bound(boxes, upper=False, precision=FINE_PRECISION) <= self.cutoff
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from parametric.support.arrays import Longs, Mask
-from parametric.support.workers import Workers
 from regions.bounds.bernstein import NEGATIVE, POSITIVE
 from regions.bounds.lifting import Request
 from regions.bounds.strata import Piece
@@ -25,13 +24,13 @@ class Doubts(NamedTuple):
 class Trends:
     """Derivatives speak for the points at which one reduction holds, and values for the jumps between reductions."""
 
-    def __init__(self, values: ValueBounds, workers: Workers | None = None) -> None:
-        self._values, self._workers = values, workers or Workers()
+    def __init__(self, values: ValueBounds) -> None:
+        self._values = values
         self._gradients: dict[Reduced, Gradients] = {}
 
     def _gradients_of(self, reduced: Reduced) -> Gradients:
         if reduced not in self._gradients:
-            self._gradients[reduced] = Gradients(reduced.lifting, self._workers)
+            self._gradients[reduced] = Gradients(reduced.lifting)
         return self._gradients[reduced]
 
     def smooth_parts(self, boxes: Boxes) -> Iterator[tuple[Longs, Gradients]]:

@@ -9,10 +9,11 @@ import pytest
 
 import parametric
 import regions
+from regions.analysis import Leaves
 from regions.boxes import Boxes
-from regions.driver import Stop
 from regions.reading import read_region
-from regions.refinement import Leaves, Refinement
+from regions.refinement import Refinement
+from regions.results import Stop
 from regions.storage import Record
 from tests.conformance.test_traps import checks_with
 from tests.regions.soundness import SQUARE, instantiate, templates, value_at
