@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from parametric.support.workers import LANES
 from parametric.algebra.numbers import enclose, to_float
 from parametric.support.arrays import Floats, Longs, Mask
 from regions.bounds.bernstein import NEGATIVE, POSITIVE, ZERO, Status
@@ -13,10 +14,11 @@ from regions.bounds.sampling import Sampler
 from regions.bounds.values import ValueBounds
 from regions.boxes import SCALE, Boxes
 
-_MOST_SAMPLED_STATES = 16
+_MOST_SAMPLED_STATES = 16  # With more, some state nearly always needs each bound, and samples would save nothing.
 # Where precision costs sweeps, boxes at least as wide as each share of the region make do with that precision.
 _COARSE_PRECISIONS = ((2**-5, 1e-2), (2**-9, 1e-4))
-_FINE_PRECISION = 1e-6
+_FINE_PRECISION = 1e-6  # As in `check`.
+_LEAST_FAILURES = 2 * LANES  # Fewer are not worth a sweep to find their cause.
 # Lifting has had its chance on a box that is this narrow.
 _NARROW = SCALE >> 14
 
@@ -93,8 +95,32 @@ class ThresholdTest:
             flat = plan.sampled and (plan.below & plan.above)[failed].all()
             hopeless = bool(flat or narrow[failed].any())
             signs[:, failed] = self._functions.narrow(signs[:, failed], boxes[failed], values.work, hopeless=hopeless)
+        failed &= self._is_open(signs) & (plan.below != plan.above) & (np.count_nonzero(values.axes) > 1)
+        for side, bounds, chosen in (True, upper, failed & plan.below), (False, lower, failed & plan.above):
+            if len(places := np.flatnonzero(chosen)) >= _LEAST_FAILURES:
+                gains = self._gains(boxes[places], bounds[:, places], plan.rising[places] == side, plan, upper=side)
+                plan.scores[places] = relative(gains) + relative(plan.scores[places]) / 8
         plan.scores[values.undefined(boxes)] = 0
         return Comparison(signs, lower, upper, plan.scores, plan.rising)
+
+    def _gains(self, boxes: Boxes, bounds: Floats, worst: Mask, plan: _Plan, *, upper: bool) -> Floats:
+        """By box and side, what the bounds gain if the side is fixed at its worst end (the high one if `worst`).
+
+        Only sides that pull states different ways add to lifting's error. Splitting those first examines a fifth of
+        the boxes for S>=0.15 ["waiting"] on polling.sm with N=4. Each probed box speaks for its next neighbours.
+        """
+        axes = np.flatnonzero(self._values.axes)
+        stride = min(LANES, -(-len(boxes) // LANES)) * len(axes)
+        box, axis = (each.ravel() for each in np.meshgrid(np.arange(0, len(boxes), stride), axes))
+        faces, place = boxes[box], (np.arange(len(box)), axis)
+        inland = faces.inland()  # So a side also gains if the value jumps at its end.
+        faces.low[place] = faces.high[place] = np.where(worst[box, axis], inland.high[place], inland.low[place])
+        found = self._values.bound(faces, upper=upper, precision=plan.precision, scale=plan.scale)
+        rates = np.zeros(boxes.low.shape)
+        with np.errstate(invalid="ignore"):
+            gains = np.nan_to_num(np.abs(found - bounds[:, box]), posinf=1e200).max(axis=0)
+        rates[box, axis] = gains / np.maximum(boxes.widths[box, axis], 1)
+        return np.asarray(rates[np.arange(len(boxes)) // stride * stride] * boxes.widths)
 
     def _plan(self, boxes: Boxes) -> _Plan:
         values, threshold = self._values, to_float(self._threshold)
