@@ -88,6 +88,9 @@ class _Digest:
     def add_space(self, space: StateSpace) -> None:
         self.add_arrays(space.initial, space.rows.choice_start, space.rows.edge_start, space.rows.target)
         self.add_functions(space.rows.weight)
+        if space.upper is not None:
+            with self._into_later():
+                self.add_functions(space.upper)
         self.add(sorted({(space.functions.key(each.function), each.relation) for each in space.constraints}))
 
     def add_node(self, node: object, query: Query | None) -> None:

@@ -1,17 +1,17 @@
 """The interval model of a partition of the states."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import cast
+from collections.abc import Mapping
 
 import numpy as np
 
 from parametric.abstraction.concrete import Concrete
 from parametric.algebra.bounds import Truth
-from parametric.algebra.table import ZERO, FunctionTable
-from parametric.language.syntax import Expression, Kind, Label, RewardStructure
-from parametric.statespace.explore.depth import Depth
-from parametric.statespace.sparse import Rewards, Rows, StateSpace, StateValues
+from parametric.algebra.table import ZERO
+from parametric.language.syntax import Kind, RewardStructure
+from parametric.statespace.explore.layout import Layout
+from parametric.statespace.explore.values import PackedValues
+from parametric.statespace.source import Explored, Source
+from parametric.statespace.sparse import Rewards, Rows, StateSpace
 from parametric.support.arrays import Ints, Longs, Mask, gather_segments, owners, starts_of
 
 
@@ -54,6 +54,17 @@ class Blocks:
         order, starts, _ = _grouped(self._covering.astype(np.int64))
         return self._extremes(earned[self._covered[order]], starts)
 
+    def labelled(self, labels: Mapping[str, Mask], rewards: Mapping[RewardStructure, Rewards]) -> Source:
+        """The interval model with two-valued labels."""
+        numbers, count = self.concrete.numbers, len(self.sizes)
+        kind = Kind.MDP if self.concrete.model.kind.has_choices else Kind.DTMC
+        masks = {name: holds.copy for name, holds in labels.items()}
+        values = PackedValues(numbers, Layout(), np.zeros((count, 1), np.int64), masks, count)
+        action = np.zeros(self.rows.num_choices, np.int32)
+        return Explored(
+            StateSpace(kind, numbers, self.rows, self.initial, values, rewards, (), action, ("",), self.upper)
+        )
+
     def _extremes(self, indices: Ints, starts: Ints) -> tuple[Ints, Ints]:
         numbers = self.concrete.numbers
         ascending = np.array(
@@ -70,39 +81,3 @@ def _grouped(keys: Longs) -> tuple[Longs, Ints, Longs]:
     order = np.argsort(keys, kind="stable")
     distinct, counts = np.unique(keys[order], return_counts=True)
     return order, starts_of(counts), distinct
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """The blocks with two-valued labels and one reward, as the source of an interval query."""
-
-    blocks: Blocks
-    labels: Mapping[str, Mask]
-    rewards: Rewards | None
-
-    @property
-    def kind(self) -> Kind:
-        return Kind.MDP if self.blocks.concrete.model.kind.has_choices else Kind.DTMC
-
-    @property
-    def functions(self) -> FunctionTable:
-        return self.blocks.concrete.numbers
-
-    def satisfying(self, condition: Expression) -> Mask:
-        return self.labels[cast(Label, condition).name]
-
-    def explore(
-        self,
-        stop: Expression,
-        rewards: Sequence[RewardStructure],
-        costs: Sequence[RewardStructure],
-        *,
-        depth: Depth | None,
-    ) -> StateSpace:
-        blocks = self.blocks
-        earned = {} if self.rewards is None else dict.fromkeys(rewards, self.rewards)
-        values, action = cast(StateValues, self), np.zeros(blocks.rows.num_choices, np.int32)
-        numbers = blocks.concrete.numbers
-        return StateSpace(
-            self.kind, numbers, blocks.rows, blocks.initial, values, earned, (), action, ("",), blocks.upper
-        )

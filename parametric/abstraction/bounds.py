@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parametric.abstraction.blocks import Blocks, Labelled
+from parametric.abstraction.blocks import Blocks
 from parametric.algebra.bounds import Bounds, Truth
 from parametric.algebra.numbers import enclose
 from parametric.errors import Position, UnsupportedError
@@ -32,14 +32,15 @@ from parametric.language.properties import (
 from parametric.language.syntax import TRUE, Expression, Label, Literal, Op, RewardStructure, Type
 from parametric.numeric.enclosure import Points
 from parametric.numeric.solver import Solver
-from parametric.reduction.intervals import PreparedIntervals, VanishingEdgesError
+from parametric.reduction.intervals import VanishingEdgesError
+from parametric.reduction.prepare import prepare
 from parametric.reduction.problem import INFINITE, Problem, Time
 from parametric.statespace.sparse import Rewards
 from parametric.support.arrays import Floats, Ints, Mask
 
 _STAY, _GOAL = Label(Type.BOOL, "stay"), Label(Type.BOOL, "goal")
 _REWARD = RewardStructure("reward")
-_PRECISION = 1e-6
+_PRECISION = 1e-6  # The default of `check`. The intervals themselves leave far wider bounds as a rule.
 
 
 class _Side(NamedTuple):
@@ -180,13 +181,14 @@ class Checker(Enclosing):
         return (Window(Fraction(1), Fraction(2)),), (low, high - low)
 
     def _solve(self, side: _Side, nature: Direction, asked: Ints, times: Sequence[Fraction] | None) -> Floats:
-        upper, source = nature is Direction.MAX, Labelled(self._blocks, side.labels, side.rewards)
+        upper = nature is Direction.MAX
+        source = self._blocks.labelled(side.labels, {_REWARD: side.rewards} if side.rewards else {})
         bounds = np.full((len(times or [0]), len(asked)), self._trivial(side, upper))
         # Where the two players' game is beyond graph analysis, the scheduler sides with nature.
         for optimum in (side.query.optimum, nature):
             try:
                 query = replace(side.query, optimum=optimum, nature=nature)
-                reduction = PreparedIntervals(source, query, None, all_states=True).reduce(lambda function: 1)
+                reduction = prepare(source, query, all_states=True).reduce(lambda function: 1)
             except VanishingEdgesError:
                 continue
             states, rate = reduction.state_map[asked], self._concrete.rate

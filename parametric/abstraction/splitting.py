@@ -6,10 +6,10 @@ from parametric.abstraction.blocks import Blocks
 from parametric.abstraction.bounds import Checker
 from parametric.support.arrays import Floats, Ints
 
-_SHARE_TO_SPLIT = 0.5
+_SHARE_TO_SPLIT = 0.5  # Of the blocks whose members differ. Fewer would take more rounds, and more add idle blocks.
 # Members that look alike under the present bounds still come apart by this much unless they are bisimilar.
 _NOISE = 1e-6
-_ROUNDING = 1e-13
+_ROUNDING = 1e-13  # Sums of floats that differ by less may be equal.
 
 
 def number_blocks(*keys: np.ndarray) -> Ints:

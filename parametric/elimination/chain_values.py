@@ -23,6 +23,8 @@ def require_rational(problem: Problem) -> None:
             "this model has an irrational root or logarithm among its probabilities, rates or rewards, so it has no "
             "rational function and no exact value; check (without exact) gives bounds, or write the number as a decimal"
         )
+    if problem.nature:
+        raise UnsupportedError("an interval model has no solution function here; check gives its values")
     if problem.inner is not None:
         require_rational(problem.inner.problem)
 

@@ -10,44 +10,38 @@ from flint import fmpq
 
 from parametric.algebra.table import ZERO
 from parametric.elimination.chain_values import require_rational
-from parametric.elimination.exact import solve_exactly
+from parametric.elimination.exact import Rationals, solve_exactly
 from parametric.errors import UnsupportedError
 from parametric.graph.graph import keep_edges
-from parametric.reduction.intervals import LOWER_END, UPPER_END, IntervalProblem
-from parametric.reduction.problem import Problem, Ratio, Steps
-from parametric.support.arrays import distinct
+from parametric.reduction.problem import Nature, Problem, Ratio, Steps
 
 
 def has_exact_values(problem: Problem) -> bool:
     """False for a long run in which nature has a say."""
-    if not isinstance(problem, IntervalProblem):
-        return True
-    if isinstance(problem.horizon, Ratio) and not all(
-        problem.functions[w].is_constant() for w in distinct(problem.rows.weight)
-    ):
+    if problem.nature and isinstance(problem.horizon, Ratio) and (problem.nature.upper != problem.rows.weight).any():
         return False
     return problem.inner is None or has_exact_values(problem.inner.problem)
 
 
 def exact_values(problem: Problem, point: Sequence[Fraction]) -> Sequence[fmpq]:
     """The value of each state of a problem with or without intervals."""
-    if not isinstance(problem, IntervalProblem):
+    if problem.nature is None:
         return solve_exactly(problem, point).values
-    require_rational(problem)
-    functions, final = problem.functions, problem.final.copy()
+    # The copy of the table takes the numbers that belong to this point alone.
+    functions, final = problem.functions.widened(()), problem.final.copy()
+    outermost = replace(problem, functions=functions, final=final, inner=None, nature=None)
+    require_rational(outermost)
     if problem.inner is not None:
         inherited = exact_values(problem.inner.problem, point)
         for state in np.flatnonzero(problem.inner.state >= 0):
             final[state] = functions.constant(inherited[problem.inner.state[state]])
-    outermost = replace(problem, final=final, inner=None)
-    nature = _Nature(problem)
-    if not nature.has_a_say:
-        return solve_exactly(outermost, LOWER_END).values
-    if isinstance(problem.horizon, Ratio):
+    numbers = Rationals(functions, point)
+    nature = _Nature(outermost, problem.nature, numbers)
+    if nature.has_a_say and isinstance(problem.horizon, Ratio):
         raise UnsupportedError("a long-run value of an interval model has bounds, but no exact value here")
 
-    if isinstance(problem.horizon, Steps):
-        values: Sequence[fmpq] = [functions[index].evaluate(LOWER_END) for index in final.tolist()]
+    if nature.has_a_say and isinstance(problem.horizon, Steps):
+        values: Sequence[fmpq] = [numbers[index] for index in final.tolist()]
         for _ in range(problem.steps):
             nature.improve(values)
             values = nature.step(values)
@@ -55,7 +49,7 @@ def exact_values(problem: Problem, point: Sequence[Fraction]) -> Sequence[fmpq]:
     while True:
         weight = np.array([functions.constant(share) for row in nature.rows for share in row], np.int32)
         rows = keep_edges(replace(problem.rows, weight=weight), weight != ZERO)
-        values = solve_exactly(replace(outermost, rows=rows), LOWER_END).values
+        values = solve_exactly(replace(outermost, rows=rows), point).values
         if not nature.improve(values):
             return values
 
@@ -63,13 +57,12 @@ def exact_values(problem: Problem, point: Sequence[Fraction]) -> Sequence[fmpq]:
 class _Nature:
     """A distribution for each choice. The first ones use every edge, so they leave no path stuck."""
 
-    def __init__(self, problem: IntervalProblem) -> None:
-        self._problem = problem
+    def __init__(self, problem: Problem, nature: Nature, numbers: Rationals) -> None:
+        self._problem, self._maximizes, self._numbers = problem, nature.maximize, numbers
         spans = list(pairwise(problem.rows.edge_start.tolist()))
-        weights = [problem.functions[index] for index in problem.rows.weight.tolist()]
         self._targets = [problem.rows.target[begin:end].tolist() for begin, end in spans]
-        self._lower = [[weight.evaluate(LOWER_END) for weight in weights[begin:end]] for begin, end in spans]
-        self._upper = [[weight.evaluate(UPPER_END) for weight in weights[begin:end]] for begin, end in spans]
+        self._lower = [[numbers[low] for low in problem.rows.weight[begin:end].tolist()] for begin, end in spans]
+        self._upper = [[numbers[high] for high in nature.upper[begin:end].tolist()] for begin, end in spans]
         self.has_a_say = self._lower != self._upper
         self.rows: list[list[fmpq]] = []
         for lower, upper in zip(self._lower, self._upper, strict=True):
@@ -79,7 +72,7 @@ class _Nature:
 
     def improve(self, values: Sequence[fmpq]) -> bool:
         """Fill the best successors first, wherever that is strictly better. Returns whether any row changed."""
-        changed, maximizes = False, self._problem.nature_maximizes
+        changed, maximizes = False, self._maximizes
         for choice, targets in enumerate(self._targets):
             row, free = self._lower[choice].copy(), 1 - sum(self._lower[choice], fmpq(0))
             for edge in sorted(
@@ -95,7 +88,7 @@ class _Nature:
     def step(self, values: Sequence[fmpq]) -> list[fmpq]:
         problem = self._problem
         worth = [
-            problem.functions[reward].evaluate(LOWER_END) + self._expected(self.rows[choice], choice, values)
+            self._numbers[reward] + self._expected(self.rows[choice], choice, values)
             for choice, reward in enumerate(problem.reward.tolist())
         ]
         best = max if problem.maximize else min

@@ -12,7 +12,6 @@ from parametric.language.core import INITIAL, Aggregate, NormalForms, Pick, Plai
 from parametric.language.properties import Filter, Quantile, Query
 from parametric.language.syntax import FALSE, TRUE, Expression, Type
 from parametric.language.traversal import has_operator
-from parametric.reduction.intervals import PreparedIntervals
 from parametric.reduction.prepare import prepare
 from parametric.reduction.problem import Prepared
 from parametric.statespace.explore.depth import Ceiling
@@ -86,19 +85,15 @@ class PreparedQueries:
                 edges = sum(len(each.space.rows.target) for each in self._prepared.values())
                 if len(self._prepared) >= (_LEAST_KEPT if edges > _KEPT_EDGES else _MOST_KEPT):
                     del self._prepared[next(iter(self._prepared))]
-                self._prepared[key] = (
-                    PreparedIntervals(model, query, lambda space, condition: nested[condition], whole)
-                    if model.definition.signature.has_intervals
-                    else prepare(
-                        model,
-                        query,
-                        decide=lambda space, condition: nested[condition],
-                        all_states=whole,
-                        lump=self._lump or query.footprint(model.kind).is_bounded,
-                        policy=self._policy and query is self.expression,
-                        ceiling=self._ceiling,
-                        limited=self._limited,
-                    )
+                self._prepared[key] = prepare(
+                    model,
+                    query,
+                    decide=lambda space, condition: nested[condition],
+                    all_states=whole,
+                    lump=self._lump or query.footprint(model.kind).is_bounded,
+                    policy=self._policy and query is self.expression,
+                    ceiling=self._ceiling,
+                    limited=self._limited,
                 )
             return self._prepared[key]
 

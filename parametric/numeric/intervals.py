@@ -8,69 +8,102 @@ from typing import cast
 
 import numpy as np
 
-from parametric.algebra.numbers import ROUNDOFF, to_signed_float
+from parametric.algebra.numbers import ROUNDOFF
 from parametric.algebra.table import ONE, ZERO
 from parametric.numeric.corners import choose_corners, take_steps
-from parametric.numeric.enclosure import Points
 from parametric.numeric.game import Game, Vertices
-from parametric.numeric.hulls import Cases
+from parametric.numeric.hulls import Cases, Hulls, Patterns
 from parametric.numeric.iteration import is_inductive
 from parametric.numeric.lanes import aligned_zeros, as_lanes
 from parametric.numeric.layout import Layout
 from parametric.numeric.stage import Stage
 from parametric.numeric.uniformisation import values_at_times
-from parametric.reduction.intervals import LOWER_END, UPPER_END, IntervalProblem
-from parametric.reduction.problem import Ratio, Steps, Time
-from parametric.support.arrays import Floats, Ints, gather_segments, owners
+from parametric.reduction.problem import Nature, Problem, Ratio, Steps, Time
+from parametric.support.arrays import Floats, Ints, distinct_with_places, gather_segments, mask_of, owners, starts_of
 
-_MOST_ROUNDS = 100
+# Nature's strategy iteration ends within a few rounds as a rule. After these, the slack doubles in each round, so that
+# it outgrows any gain that comes from ties or from a cycle of strategies before the last one.
 _ROUNDS_AT_FIRST_SLACK = 10
+_MOST_ROUNDS = 100
+# In rounding errors of a row: enough to cover a change between distributions that only rounding tells apart.
 _FIRST_SLACK = 16.0
 # A gain of this many rounding errors per step is about a ten-thousandth of the precision.
 _GAIN_PER_PRECISION = 1e11
 _NO_STATES = np.zeros(0, np.int32)
 
 
+class _Ends:
+    """A layout in which each choice has a pattern of its own, and the functions from which nature fills those."""
+
+    def __init__(self, shared: Layout, lower: Ints, upper: Ints) -> None:
+        """The weights of the `shared` layout are indices into the two ends."""
+        rows, functions = shared.rows, shared.patterns.functions
+        self.choice, count = owners(rows.edge_start), rows.num_choices
+        self.edges = np.arange(len(rows.target)) + 2 * self.choice
+        self.has_a_say = mask_of(self.choice[(lower != upper)[rows.weight]], count)
+        finals, final_place = np.unique(shared.final_pattern, return_inverse=True)
+        start, entries = gather_segments(shared.patterns.start, np.append(shared.pattern, finals))
+        patterns = replace(shared.patterns, start=start, entries=shared.patterns.entries[entries])
+        patterns.entries[self.edges] = ZERO
+        own, final_pattern = np.arange(count, dtype=np.int32), (final_place + count).astype(np.int32)
+        self.layout = replace(shared, patterns=patterns, pattern=own, final_pattern=final_pattern)
+
+        committed = functions.segment_sums(rows.edge_start, lower[rows.weight])
+        free = functions.combine(operator.sub, np.full_like(committed, ONE), committed)
+        by_edge = [ends[rows.weight] for ends in (lower, upper, functions.combine(operator.sub, upper, lower))]
+        used, place = distinct_with_places(np.concatenate([*by_edge, free, patterns.entries]))
+        # Each of these holds places among the `used` functions.
+        self.lower, self.upper, self.width, rest = np.split(place, len(self.edges) * np.arange(1, 4))
+        self.free, self.entries = rest[:count], rest[count:]
+        # Each function stands alone in the place of a duration, whose hull holds whichever bound is wanted.
+        entries = np.column_stack([np.full_like(used, ZERO), used]).ravel().astype(np.int32)
+        self.singles = Patterns(functions, starts_of(np.full(len(used), 2)), entries)
+
+
+class _Vertices(Vertices):
+    """One for each row, still without weights. `ranges` bound each of the functions in each case."""
+
+    def __init__(self, ends: _Ends, cases: Cases) -> None:
+        hulls = cases.hulls(ends.singles)
+        first = starts_of(hulls.vertex_count)[:-1]
+        self.ranges = np.minimum.reduceat(hulls.lower[1::2], first), np.maximum.reduceat(hulls.upper[1::2], first)
+        counts = np.ones(len(ends.layout.patterns.start) - 1, np.int32)
+        super().__init__(ends.layout, Hulls(counts, *(side[ends.entries] for side in self.ranges)))
+        if ends.singles.functions.is_rounded:
+            self.ranges = np.nextafter(self.ranges[0], -np.inf), np.nextafter(self.ranges[1], np.inf)
+
+
 class _Game(Game):
     """One lane, in which nature rewrites the rows."""
 
-    def __init__(self, layout: Layout, problem: IntervalProblem) -> None:
-        super().__init__(layout, 1)
-        functions, rows = problem.functions, layout.rows
-        used, where = np.unique(rows.weight, return_inverse=True)
-        lower, upper = (
-            np.array([functions.constant(functions[index].evaluate(end)) for index in used.tolist()], np.int32)
-            for end in (LOWER_END, UPPER_END)
-        )
-        committed = functions.segment_sums(rows.edge_start, lower[where])
-        free = functions.combine(operator.sub, np.full_like(committed, ONE), committed)
-
-        def floats(indices: Ints) -> Floats:
-            distinct, place = np.unique(indices, return_inverse=True)
-            return np.array([to_signed_float(functions[index].evaluate(LOWER_END)) for index in distinct.tolist()])[
-                place
-            ]
-
-        self._edges = np.arange(len(rows.target)) + 2 * owners(rows.edge_start)
-        self._width, self._free = floats(functions.combine(operator.sub, upper, lower))[where], floats(free)
-        self._lower = floats(lower)[where]
-        self._maximizes = problem.nature_maximizes
+    def __init__(self, ends: _Ends, maximizes: bool) -> None:
+        super().__init__(ends.layout, 1)
+        self._ends, self._maximizes = ends, maximizes
 
     def load(self, vertices: Vertices, cases: Ints, sign: float) -> None:
         """Nature starts in the middle of each row, where no edge is missing."""
         super().load(vertices, cases, sign)
+        ends, choice = self._ends, self._ends.choice
+        least, most = (side[:, cases[0]] for side in cast(_Vertices, vertices).ranges)
+        # Where nature has no say, only the parameters move, and they always seek high values.
+        direction = np.where(ends.has_a_say & (self._maximizes != (sign > 0)), -1.0, 1.0)
+        low, room, free = most[ends.lower], most[ends.width], most[ends.free]
+        middle = low + room * np.nan_to_num(free / np.bincount(choice, room, len(free)))[choice]
+        if (vague := ~(most <= np.nextafter(least, np.inf))).any():
+            is_bounded = vague[ends.free] | mask_of(choice[vague[ends.lower] | vague[ends.width]], len(free))
+            least, most = np.fmin(np.fmax(least, 0), 1), np.fmax(np.fmin(most, 1), 0)
+            bounded, widest, highest = is_bounded[choice], (direction > 0)[choice], most[ends.upper]
+            low[bounded] = np.where(widest, least[ends.lower], most[ends.lower])[bounded]
+            room[bounded] = np.where(widest, highest, least[ends.upper])[bounded]
+            middle[bounded] = np.nan_to_num(highest / np.bincount(choice, highest)[choice])[bounded]
+            free[is_bounded] = np.inf
         lower, width = self.entries[:, 0].copy(), self.radii[:, 0].copy()
-        lower[self._edges], width[self._edges] = self._lower, self._width
-        order = np.arange(len(self._edges), dtype=np.int32)
-        self.intervals = lower, width, self._free, np.empty(len(order)), order
-        self.direction = 1.0 if self._maximizes == (sign > 0) else -1.0
-        choice = owners(self.layout.rows.edge_start)
-        room = np.bincount(choice, self._width, len(self._free))
-        self.entries[self._edges, 0] = self._lower + self._width * np.nan_to_num(self._free / room)[choice]
+        lower[ends.edges], width[ends.edges], self.entries[ends.edges, 0] = low, room, middle
+        self.intervals = lower, width, free, direction, np.empty(len(choice)), np.arange(len(choice), dtype=np.int32)
 
     def choose(self, slack: float) -> float:
         flat = self.values.ravel(), self.entries.ravel(), self.radii.ravel()
-        return choose_corners(self.layout.graph, self.intervals, self.direction, slack, *flat)
+        return choose_corners(self.layout.graph, self.intervals, slack, *flat)
 
     def let_nature_move(self) -> bool:
         return self.choose(0.0) > _FIRST_SLACK
@@ -80,7 +113,7 @@ class _Game(Game):
     ) -> None:
         arrays = as_lanes(source), as_lanes(result), as_lanes(aligned_zeros(0, 1) if trace is None else trace)
         flat = source.ravel(), result.ravel(), self.entries.ravel(), self.radii.ravel()
-        fixed = self.layout.graph, self.numbers(), self.intervals, self.direction, self.maximize
+        fixed = self.layout.graph, self.numbers(), self.intervals, self.maximize
         take_steps(*fixed, arrays, flat, asked, steps)
 
 
@@ -107,26 +140,19 @@ class _Jumps:
 class IntervalStage(Stage):
     """A problem with intervals."""
 
-    problem: IntervalProblem
-
-    def __init__(self, problem: IntervalProblem, times: Sequence[Fraction] | None) -> None:
-        super().__init__(problem)
-        self._times = times
-        layout, count = self.layout, self.layout.rows.num_choices
-        finals, final_pattern = np.unique(layout.final_pattern, return_inverse=True)
-        start, entries = gather_segments(layout.patterns.start, np.append(layout.pattern, finals))
-        patterns = replace(layout.patterns, start=start, entries=layout.patterns.entries[entries])
-        patterns.entries[np.arange(len(layout.rows.target)) + 2 * owners(layout.rows.edge_start)] = ZERO
-        own = np.arange(count, dtype=np.int32)
-        self.layout = replace(
-            layout, patterns=patterns, pattern=own, final_pattern=(final_pattern + count).astype(np.int32)
-        )
+    def __init__(self, problem: Problem, nature: Nature, times: Sequence[Fraction] | None) -> None:
+        size = len(problem.functions)
+        pairs, pair = np.unique(problem.rows.weight.astype(np.int64) * size + nature.upper, return_inverse=True)
+        # The layout reorders edges, so each takes both its ends along as one number.
+        super().__init__(replace(problem, rows=replace(problem.rows, weight=pair.astype(np.int32))))
+        self._ends = _Ends(self.layout, *(ends.astype(np.int32) for ends in np.divmod(pairs, size)))
+        self.problem, self.layout, self._maximizes, self._times = problem, self._ends.layout, nature.maximize, times
 
     def vertices(self, cases: Cases) -> Vertices:
-        return super().vertices(Points([(Fraction(0),)] * len(cases)))
+        return _Vertices(self._ends, cases)
 
     def new_game(self, width: int) -> Game:
-        return _Game(self.layout, self.problem)
+        return _Game(self._ends, self._maximizes)
 
     def run(self, game: Game, precision: float, asked: Ints | None) -> Floats:
         game = cast(_Game, game)  # It comes from `new_game`.

@@ -13,8 +13,8 @@ from parametric.support.arrays import Ints, Mask, gather_segments, owners, start
 from parametric.support.kernels import kernel
 from parametric.support.sorting import sort_together
 
-_BLOCK_STATES = 8192
-_SAMPLED_STATES = 2000
+_BLOCK_STATES = 8192  # The values of so many states, in all lanes, fit in the second-level cache.
+_SAMPLED_STATES = 2000  # Enough to tell a share to within a few percent.
 # With fewer back edges than this share, a sweep in depth-first order all but solves a component.
 _MOSTLY_ACYCLIC = 0.2
 

@@ -16,7 +16,6 @@ from parametric.numeric import balls, exponential, renewal, squaring
 from parametric.numeric.enclosure import Points
 from parametric.numeric.lanes import WIDE
 from parametric.numeric.solver import Solver
-from parametric.reduction.intervals import LOWER_END, IntervalProblem
 from parametric.reduction.problem import Problem, Ratio, Time
 from parametric.support.arrays import Floats, Ints, Mask
 from parametric.support.methods import Method, by_cost
@@ -67,7 +66,7 @@ class _Job:
     @cached_property
     def timed_states(self) -> float:
         """The size of the largest matrix that has to be exponentiated; infinite if no matrix will do."""
-        if isinstance(self.problem, IntervalProblem) or self.problem.functions.is_rounded:
+        if self.problem.nature or self.problem.functions.is_rounded:
             return math.inf
         return max((part.rows.num_states for part in exponential.timed_parts(self.problem)), default=math.inf)
 
@@ -83,7 +82,7 @@ class _Job:
     @cached_property
     def is_long_chain(self) -> bool:
         """Whether there is one set of equations, whose exact solution may be long."""
-        is_plain = self.is_rational and not isinstance(self.problem, IntervalProblem) and not self.problem.steps
+        is_plain = self.is_rational and not self.problem.nature and not self.problem.steps
         return is_plain and self.size >= _SHORT_NUMBER_STATES and self.problem.is_chain
 
     def narrow_each(self, bound: Callable[[Sequence[Fraction]], Bounds]) -> None:
@@ -106,8 +105,9 @@ class _Job:
         if not has_exact_values(problem := self.problem):
             # No relative precision can confirm 0, so the largest reward gives the scale.
             rewards = np.unique((problem.inner.problem if problem.inner else problem).reward).tolist()
-            scale = max(abs(to_float(problem.functions[reward].evaluate(LOWER_END))) for reward in rewards)
-            settled |= (lower <= 0) & (upper >= 0) & (upper - lower < max(self.precision * scale, NEGLIGIBLE))
+            batch = Points([self.points[case] for case in self.pending.tolist()])
+            scale = np.max([np.abs(batch.enclose(problem.functions[reward]).upper) for reward in rewards], axis=0)
+            settled |= (lower <= 0) & (upper >= 0) & (upper - lower < np.maximum(self.precision * scale, NEGLIGIBLE))
         return settled
 
     def require_sparse(self) -> None:
@@ -216,7 +216,7 @@ def _exact_cost(job: _Job) -> float | None:
 
 def _exactly(job: _Job) -> None:
     def bound(point: Sequence[Fraction]) -> Bounds:
-        if isinstance(job.problem, IntervalProblem):
+        if job.problem.nature:
             values, job.policies = exact_values(job.problem, point), None
         else:
             start = job.policies or []

@@ -11,7 +11,6 @@ from parametric.numeric.hulls import Cases
 from parametric.numeric.intervals import IntervalStage
 from parametric.numeric.lanes import WIDE
 from parametric.numeric.stage import Stage
-from parametric.reduction.intervals import IntervalProblem
 from parametric.reduction.problem import Problem
 from parametric.support.arrays import Floats, Ints
 from parametric.support.calls import check_cancelled, in_background
@@ -67,8 +66,8 @@ class _Batch:
 
 
 def _stage(problem: Problem, times: Sequence[Fraction] | None, one_point: bool) -> Stage:
-    if isinstance(problem, IntervalProblem):
-        return IntervalStage(problem, times)
+    if problem.nature:
+        return IntervalStage(problem, problem.nature, times)
     return Stage(problem, times, one_point)
 
 
@@ -172,7 +171,7 @@ class Solver:
         if count == 0:
             return
         vertices = [stage.vertices(cases) for stage in self._stages]
-        width = 1 if count == 1 or isinstance(self.problem, IntervalProblem) else WIDE
+        width = 1 if count == 1 or self.problem.nature else WIDE
         firsts = iter(range(0, count, width))
 
         def work() -> None:

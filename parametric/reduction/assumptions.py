@@ -65,7 +65,7 @@ class Assumptions:
     def present(self, system: System) -> System:
         """The system without the edges that vanish, and what only they lead to."""
         if self.functions.has_pieces:
-            weight, reward, final = map(self._pieces, (system.rows.weight, system.reward, system.final))
+            weight, reward, final = map(self.pieces, (system.rows.weight, system.reward, system.final))
             system = replace(system, graph=Graph(replace(system.rows, weight=weight)), reward=reward, final=final)
             if (weight == ZERO).any():
                 system = trim(drop_edges(system, weight == ZERO))
@@ -75,8 +75,10 @@ class Assumptions:
         self.assumed.update(dict.fromkeys(vanished, 0))
         return trim(drop_edges(system, self.among(system.rows.weight, vanished)))
 
-    def _pieces(self, indices: Ints) -> Ints:
-        """Negative codes stay as they are."""
+    def pieces(self, indices: Ints) -> Ints:
+        """The rational function that each entry is here. Negative codes stay as they are."""
+        if not self.functions.has_pieces:
+            return indices
         pieces = np.arange(len(self.functions), dtype=np.int32)
         for index in filter(self.functions.is_piecewise, distinct(np.maximum(indices, 0))):
             pieces[index] = self.functions.piece(index, self._rely_on)

@@ -1,42 +1,56 @@
 """What nature can do with the intervals of a row: how far each edge can go, and where it can keep a path."""
 
 import operator
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from parametric.algebra.table import ONE, ZERO, FunctionTable, map_pairs
+from parametric.algebra.table import ONE, ZERO, signed_add
 from parametric.errors import Error
 from parametric.graph.ends import components_by
-from parametric.graph.graph import Graph, keep_edges, sorted_by
+from parametric.graph.graph import Graph, sorted_by
+from parametric.reduction.assumptions import Assumptions
 from parametric.statespace.sparse import Rows
 from parametric.support.arrays import Ints, Mask, gather_segments, indices_of, starts_of
 
 
-def at_most(functions: FunctionTable, left: Ints, right: Ints) -> Mask:
-    """Compare constants, given by index."""
-
-    def compare(first: int, second: int) -> int:
-        return int(functions[first].evaluate([]) <= functions[second].evaluate([]))
-
-    return map_pairs(compare, left, right).astype(np.bool_)
+def _exceeds(assumptions: Assumptions, left: Ints, right: Ints, asked: Mask) -> Mask:
+    """False unless asked, since each sign that is read may cut a region in two."""
+    functions = assumptions.functions
+    negated = functions.combine(operator.mul, right * asked, np.full_like(right, functions.constant(-1)))
+    return assumptions.signs_of(assumptions.pieces(functions.combine(signed_add, left * asked, negated))) > 0
 
 
-def tighten(functions: FunctionTable, rows: Rows, upper: Ints) -> tuple[Rows, Ints]:
-    """Shrink each interval to what some distribution reaches, and drop the edges that none uses."""
-    choice = Graph(rows).edge_choice
-    least, most = (functions.segment_sums(rows.edge_start, ends) for ends in (rows.weight, upper))
-    one = np.full_like(least, ONE)
-    if not (at_most(functions, least, one) & at_most(functions, one, most)).all():
+def tighten(assumptions: Assumptions, rows: Rows, upper: Ints) -> tuple[Ints, Ints]:
+    """The ends of each edge. The upper is ZERO if no distribution uses it, and the lower only if one may avoid it.
+
+    Other ends move to what a distribution reaches only if they move by a constant.
+    """
+    functions, choice = assumptions.functions, Graph(rows).edge_choice
+    lower, upper = assumptions.pieces(rows.weight), assumptions.pieces(upper)
+    optional = assumptions.signs_of(lower) == 0
+    lower, upper = lower * ~optional, upper * (~optional | (assumptions.signs_of(upper * optional) > 0))
+    least = functions.segment_sums(rows.edge_start, lower)
+    one, opening = np.full_like(least, ONE), Graph(rows).choices_with(optional & (upper != ZERO))
+    upper *= ~optional | _exceeds(assumptions, one, least, opening)[choice]
+    if functions.is_rounded:
+        return lower, upper  # Differences of approximations are no ends to rely on.
+    minus = partial(functions.combine, operator.sub)
+    free, spare = minus(one, least), minus(functions.segment_sums(rows.edge_start, upper), one)
+
+    def constant_signs(indices: Ints, also: Mask | bool = False) -> Ints:
+        return assumptions.signs_of(indices * (also | ~assumptions.among(indices, assumptions.varying(indices))))
+
+    if (constant_signs(np.append(free, spare)) < 0).any() or not Graph(rows).choices_with(upper != ZERO).all():
         raise Error("no distribution fits the intervals of some state")
-    highest = functions.combine(operator.add, rows.weight, functions.combine(operator.sub, one, least)[choice])
-    lowest = functions.combine(operator.add, upper, functions.combine(operator.sub, one, most)[choice])
-    lower = np.where(at_most(functions, lowest, rows.weight), rows.weight, lowest)
-    upper = np.where(at_most(functions, upper, highest), upper, highest)
-    return keep_edges(replace(rows, weight=lower), upper != ZERO), upper[upper != ZERO]
+    width = minus(upper, lower)
+    rises = constant_signs(minus(width, spare[choice]), optional & (upper != ZERO)) > 0
+    falls = constant_signs(minus(width, free[choice])) > 0
+    highest = functions.combine(operator.add, lower * falls, free[choice] * falls)
+    return np.where(rises, minus(upper * rises, spare[choice] * rises), lower), np.where(falls, highest, upper)
 
 
-def traps(functions: FunctionTable, rows: Rows, upper: Ints, within: Mask) -> tuple[Ints, Mask]:
+def traps(assumptions: Assumptions, rows: Rows, upper: Ints, within: Mask) -> tuple[Ints, Mask]:
     """The maximal sets of these states in which scheduler and nature together can stay and visit each state.
 
     Gives each state's set (-1 outside), and the choices with which they can stay.
@@ -47,9 +61,9 @@ def traps(functions: FunctionTable, rows: Rows, upper: Ints, within: Mask) -> tu
     while True:
         component = components_by(graph, inside)
         kept = inside & (component[rows.target] == component[graph.edge_state])
-        room = functions.segment_sums(rows.edge_start, np.where(kept, upper, np.int32(ZERO)))
-        staying &= at_most(functions, np.full_like(room, ONE), room)
+        room = assumptions.functions.segment_sums(rows.edge_start, upper * kept)
         staying &= ~graph.choices_with(~kept & (rows.weight != ZERO))
+        staying &= ~_exceeds(assumptions, np.full_like(room, ONE), room, staying & graph.choices_with(~kept))
         kept &= staying[graph.edge_choice]
         if np.array_equal(kept, inside):
             return np.where(graph.states_with(staying), component, np.int32(-1)), staying

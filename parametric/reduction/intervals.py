@@ -1,167 +1,159 @@
-"""Queries on interval models, reduced by the same steps as all others.
+"""Queries on interval models, reduced by the same planners as all others.
 
-The interval from a to b travels as the function a + (b - a) * share. Sums of such functions are the sums of
-their intervals, and equal functions are equal intervals, so every step that only adds and compares stays right.
+Inside this module, the interval from a to b is the function a + (b - a) * share. Sums of such functions are the sums
+of their intervals, and equal functions are equal intervals, so every step that only adds and compares stays right.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import cast
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from flint import fmpq
 
-from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO, FunctionTable, map_pairs
 from parametric.errors import UnsupportedError
 from parametric.graph.attraction import attract
-from parametric.graph.graph import Graph
-from parametric.language.properties import Direction, Probability, Query, ReachReward, Until
-from parametric.language.syntax import Expression, Kind, RewardStructure
-from parametric.reduction.interval_traps import at_most, close_traps, open_traps, tighten, traps
-from parametric.reduction.plan import Request, step_rewards
-from parametric.reduction.prepare import prepare
-from parametric.reduction.problem import Decide, Problem, Reduction
-from parametric.statespace.explore.depth import Depth
-from parametric.statespace.source import Source
-from parametric.statespace.sparse import Rewards, Rows, StateSpace
-from parametric.support.arrays import Ints, Mask
+from parametric.graph.graph import Graph, keep_edges
+from parametric.language.properties import Direction, Probability, ReachReward, Until
+from parametric.reduction.assumptions import Assumptions
+from parametric.reduction.interval_traps import close_traps, open_traps, tighten, traps
+from parametric.reduction.plan import Plan, ReducedProblem, Request, plan, step_rewards
+from parametric.reduction.problem import Nature, Problem
+from parametric.reduction.qualitative import classify
+from parametric.statespace.source import Explored
+from parametric.statespace.sparse import Rewards, StateSpace
+from parametric.support.arrays import Ints, distinct_with_places
 
-LOWER_END, UPPER_END = [fmpq(0)], [fmpq(1)]
-
-
-@dataclass(frozen=True, eq=False)
-class IntervalProblem(Problem):
-    """Each weight may be anything between its values at the two ends. At each step nature picks a distribution.
-
-    With a time, the rows are those of a chain that jumps at rate 1.
-    """
-
-    nature_maximizes: bool = False
+_SHARE = "<share>"  # No parameter can have this name.
 
 
 class VanishingEdgesError(UnsupportedError):
     """Graph analysis cannot settle the query, because of intervals that start at 0."""
 
 
-class PreparedIntervals:
-    """Like the result of `prepare`, for a model with intervals and without parameters."""
-
-    def __init__(self, source: Source, query: Query, decide: Decide | None, all_states: bool) -> None:
-        if getattr(query, "condition", None) is not None:
-            raise UnsupportedError("conditional queries on interval models are not supported", query.position)
-        self._source, self._query, self._decide = source, query, decide
-        self._maximizes = query.nature is Direction.MAX
-        self._aligned = not source.kind.has_choices or query.optimum is query.nature
-        self._trap_free = False
-        # Opening traps gives nature choices, which the scheduler's part of the reduction then takes.
-        posed = replace(query, optimum=query.nature) if self._aligned else query
-        self._prepared = prepare(self, posed, decide=decide, all_states=all_states, lump=False)
-
-    @property
-    def kind(self) -> Kind:
-        return self._source.kind
-
-    @property
-    def functions(self) -> FunctionTable:
-        return self._source.functions
-
-    def explore(
-        self,
-        stop: Expression,
-        rewards: Sequence[RewardStructure],
-        costs: Sequence[RewardStructure],
-        *,
-        depth: Depth | None,
-    ) -> StateSpace:
-        """The source's states, with each interval as one function."""
-        self.space = space = self._source.explore(stop, rewards, costs, depth=depth)
-        if space.functions.parameters:
-            raise UnsupportedError(
-                f"an interval model cannot have parameters too; give {', '.join(space.functions.parameters)} "
-                "a value among the constants"
-            )
-        rows, upper = tighten(space.functions, space.rows, space.rows.weight if space.upper is None else space.upper)
-        if (rows.weight == ZERO).any():
-            space, rows, upper = self._remove_traps(space, rows, upper)
-        if costs and len(upper) != len(space.rows.target):
-            raise UnsupportedError("cost bounds need intervals that all allow some probability", self._query.position)
-        return _encode(space, rows, upper)
-
-    def reduce(self, signs: Signs) -> Reduction:
-        return self._checked(self._prepared.reduce(self._sign), self._trap_free)
-
-    def qualitative(self, signs: Signs) -> Reduction:
-        return self._checked(self._prepared.qualitative(self._sign), False)
-
-    @staticmethod
-    def _sign(function: int) -> int:
-        return 1
-
-    def _checked(self, reduction: Reduction, settled: bool) -> Reduction:
-        functions = reduction.problem.functions
-        vanishing = [index for index in reduction.assumed if not functions[index].evaluate(LOWER_END)]
-        if not settled and not reduction.survives(vanishing):
-            raise VanishingEdgesError(
-                "intervals that start at 0 let nature change the graph in a way that is not supported for this "
-                "query; bound the steps, or give the intervals positive lower ends",
-                self._query.position,
-            )
-        return replace(reduction, problem=self._with_nature(reduction.problem), assumed={}, lift_policy=None)
-
-    def _with_nature(self, problem: Problem) -> IntervalProblem:
-        inner = problem.inner and replace(problem.inner, problem=self._with_nature(problem.inner.problem))
-        return IntervalProblem(**vars(replace(problem, inner=inner)), nature_maximizes=self._maximizes)
-
-    def _remove_traps(self, space: StateSpace, rows: Rows, upper: Ints) -> tuple[StateSpace, Rows, Ints]:
-        """Without traps, nature's zeros change no value by a jump, and the graph of all edges decides."""
-        holds = Request(self, self._query, self._decide, False, False, False).holds
-        match self._query:
-            case Probability(path=Until(windows=()) as path):
-                undecided = holds(space, path.stay) & ~holds(space, path.goal)
-                wants_to_stay = self._maximizes == path.negated
-            case ReachReward(goal=goal):
-                undecided, wants_to_stay = ~holds(space, goal), self._maximizes
-            case _:
-                return space, rows, upper
-        # States that cannot get out whatever nature does are left to the graph analysis.
-        leaving = attract(Graph(rows), ~undecided).states
-        trap, staying = traps(space.functions, rows, upper, undecided & leaving)
-        if isinstance(self._query, ReachReward) and not (self._aligned and wants_to_stay):
-            self._trap_free = bool(leaving.all()) and self._costs_for_ever(space, staying)
-        elif not staying.any():
-            self._trap_free = True
-        elif self._aligned:
-            self._trap_free = True
-            rows, upper, old = (
-                close_traps(rows, upper, trap) if wants_to_stay else open_traps(rows, upper, trap, staying)
-            )
-            rewards = {
-                structure: Rewards(earned.state, np.append(earned.choice, np.int32(ZERO))[old])
-                for structure, earned in space.rewards.items()
-            }
-            space = replace(space, rewards=rewards, action=np.zeros_like(old))
-        return space, rows, upper
-
-    def _costs_for_ever(self, space: StateSpace, staying: Mask) -> bool:
-        """Whether there is no trap, or both players minimise and each step in a trap has a price."""
-        structure = cast(ReachReward, self._query).rewards
-        price = np.broadcast_to(np.asarray(step_rewards(space, structure), np.int32), staying.shape)[staying]
-        return not staying.any() or (self._aligned and not at_most(space.functions, price, 0 * price).any())
+def plan_intervals(request: Request, space: StateSpace) -> Plan:
+    """Which ends are 0 decides where nature can trap a path, so the query is planned anew for each set of signs."""
+    if request.query.nature is None:
+        raise request.refuse("this property was read for a model without intervals, so it gives nature no aim")
+    if request.query.footprint(space.kind).is_conditional:
+        raise request.refuse("conditional queries on interval models are not supported")
+    if request.policy:
+        raise request.refuse("an interval model has no policy and no solution function here; check gives its values")
+    return Plan(space, partial(_pose, request, space, False), partial(_pose, request, space, True))
 
 
-def _encode(space: StateSpace, rows: Rows, upper: Ints) -> StateSpace:
-    """The new table starts with the constants of the old one, so that rewards keep their indices."""
-    functions = FunctionTable(["share"])
-    functions.is_rounded = space.functions.is_rounded
-    numbers = [space.functions[index].evaluate([]) for index in range(len(space.functions))]
-    for number in numbers:
-        functions.constant(number)
-    share = functions.ring.gen(0)
+def _pose(request: Request, space: StateSpace, qualitative: bool, assumptions: Assumptions) -> ReducedProblem:
+    query, pieces = request.query, assumptions.pieces
+    lower, upper = tighten(assumptions, space.rows, space.rows.weight if space.upper is None else space.upper)
+    used = upper != ZERO
+    rewards = {
+        structure: Rewards(pieces(own.state), pieces(own.choice), None if own.edge is None else pieces(own.edge[used]))
+        for structure, own in space.rewards.items()
+    }
+    space, upper = (
+        replace(space, rows=keep_edges(replace(space.rows, weight=lower), used), rewards=rewards),
+        upper[used],
+    )
+    is_aligned, is_trap_free = not space.kind.has_choices or query.optimum is query.nature, False
+    if (space.rows.weight == ZERO).any():
+        space, upper, is_trap_free = _remove_traps(request, space, upper, is_aligned, assumptions)
 
-    def interval(low: int, high: int) -> int:
-        return functions.intern(RationalFunction(numbers[low] + (numbers[high] - numbers[low]) * share))
+    shares = _Shares(space.functions)
+    rows = replace(space.rows, weight=map_pairs(shares.interval, space.rows.weight, upper))
+    source = Explored(replace(space, functions=shares.table, rows=rows, upper=None))
+    # Opening traps gives nature choices, which the scheduler's part of the reduction then takes.
+    query = replace(query, optimum=query.nature) if is_aligned else query
 
-    rows = replace(rows, weight=map_pairs(interval, rows.weight, upper))
-    return replace(space, functions=functions, rows=rows, upper=None, constraints=())
+    def sign(function: int) -> int:
+        low, high = shares.ends(function)
+        return 1 if low != high else int(assumptions.signs_of(np.array([low], np.int32))[0])
+
+    own = Assumptions(shares.table, sign, rates=False)
+    posed = plan(query, replace(request, source=source, query=query, lump=False)).pose(own)
+    posed = classify(posed, own) if qualitative else posed
+    vanishing = [function for function in own.assumed if shares.ends(function)[0] == ZERO]
+    if (qualitative or not is_trap_free) and not own.survives(vanishing):
+        raise VanishingEdgesError(
+            "intervals that start at 0 let nature change the graph in a way that is not supported for this "
+            "query; bound the steps, or give the intervals positive lower ends",
+            query.position,
+        )
+    problem = shares.with_nature(posed.problem, query.nature is Direction.MAX)
+    return ReducedProblem(replace(problem, nature=None) if qualitative else problem, posed.entry)
+
+
+def _remove_traps(
+    request: Request, space: StateSpace, upper: Ints, is_aligned: bool, assumptions: Assumptions
+) -> tuple[StateSpace, Ints, bool]:
+    """Also tells whether none is left. Then nature's zeros change no value by a jump, and all edges count."""
+    query, rows, maximizes = request.query, space.rows, request.query.nature is Direction.MAX
+    match query:
+        case Probability(path=Until(windows=()) as path):
+            undecided = request.holds(space, path.stay) & ~request.holds(space, path.goal)
+            wants_to_stay = maximizes == path.negated
+        case ReachReward(goal=goal):
+            undecided, wants_to_stay = ~request.holds(space, goal), maximizes
+        case _:
+            return space, upper, False
+    # States that cannot get out whatever nature does are left to the graph analysis.
+    leaving = attract(Graph(rows), ~undecided).states
+    trap, staying = traps(assumptions, rows, upper, undecided & leaving)
+    if isinstance(query, ReachReward) and not (is_aligned and wants_to_stay):
+        # A trap does no harm if both players minimise and each step in it has a price.
+        price = np.broadcast_to(np.asarray(step_rewards(space, query.rewards), np.int32), staying.shape)[staying]
+        is_harmless = not staying.any() or (is_aligned and (assumptions.signs_of(assumptions.pieces(price)) > 0).all())
+        return space, upper, bool(leaving.all() and is_harmless)
+    if not (staying.any() and is_aligned):
+        return space, upper, not staying.any()
+    rows, upper, old = close_traps(rows, upper, trap) if wants_to_stay else open_traps(rows, upper, trap, staying)
+    rewards = {
+        structure: Rewards(earned.state, np.append(earned.choice, np.int32(ZERO))[old])
+        for structure, earned in space.rewards.items()
+    }
+    return replace(space, rows=rows, rewards=rewards, action=np.zeros_like(old)), upper, True
+
+
+class _Shares:
+    """A copy of a table with the same indices, to which intervals are added as functions of the share."""
+
+    def __init__(self, functions: FunctionTable) -> None:
+        self._functions, self.table = functions, functions.widened([_SHARE])
+        self._common = len(self.table)
+        self._share = RationalFunction.parameter(_SHARE, self.table.ring)
+        self._ends: dict[int, tuple[int, int]] = {}
+
+    def interval(self, low: int, high: int) -> int:
+        index = (
+            low
+            if low == high
+            else self.table.intern(self.table[low] + (self.table[high] - self.table[low]) * self._share)
+        )
+        self._ends[index] = low, high
+        return index
+
+    def ends(self, index: int) -> tuple[int, int]:
+        """Indices into the original table."""
+        if index >= self._common and index not in self._ends:
+            self._ends[index] = self._at(index, 0), self._at(index, 1)
+        return self._ends.get(index, (index, index))
+
+    def _at(self, index: int, share: int) -> int:
+        function, functions = self.table[index], self._functions
+        end = RationalFunction(function.numerator.subs({_SHARE: share}), function.denominator)
+        return functions.intern(end.in_ring(functions.ring))
+
+    def with_nature(self, problem: Problem, maximizes: bool) -> Problem:
+        def both_ends(indices: Ints) -> Ints:
+            distinct, place = distinct_with_places(indices)
+            return np.array(list(map(self.ends, distinct.tolist())), np.int32).reshape(-1, 2).T.take(place, axis=1)
+
+        lower, upper = both_ends(problem.rows.weight)
+        return replace(
+            problem,
+            functions=self._functions,
+            rows=replace(problem.rows, weight=lower),
+            reward=both_ends(problem.reward)[0],
+            final=both_ends(problem.final)[0],
+            nature=Nature(upper, maximizes),
+            inner=problem.inner and replace(problem.inner, problem=self.with_nature(problem.inner.problem, maximizes)),
+        )

@@ -40,6 +40,14 @@ class ReducedProblem:
 class Plan:
     space: StateSpace
     pose: Callable[[Assumptions], ReducedProblem]
+    classify: Callable[[Assumptions], ReducedProblem] | None = None  # If the graph of the posed problem will not do.
+
+
+class HasIntervals(Exception):
+    """Ends a planner as soon as it has explored, since it can go on only once the intervals are single weights."""
+
+    def __init__(self, space: StateSpace) -> None:
+        self.space = space
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,7 @@ class Request:
             depth = time_depth(to_float(horizon), self.ceiling)
         space = self.source.explore(stop, reads.rewards, reads.edge_rewards, depth=depth)
         if space.upper is not None:
-            raise self.refuse("models with intervals are not supported here")
+            raise HasIntervals(space)
         return space
 
     def holds(self, space: StateSpace, condition: Expression) -> Mask:

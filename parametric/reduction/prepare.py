@@ -15,13 +15,14 @@ from parametric.language.properties import (
 )
 from parametric.reduction import queries
 from parametric.reduction.assumptions import Assumptions
-from parametric.reduction.plan import Plan, Request, plan
+from parametric.reduction.intervals import plan_intervals
+from parametric.reduction.plan import HasIntervals, Plan, Request, plan
 from parametric.reduction.problem import UNDEFINED, Decide, Prepared, Reduction
 from parametric.reduction.qualitative import BeyondFrontierError, classify
 from parametric.statespace.explore.depth import Ceiling
 from parametric.statespace.source import Source
 
-_CACHED_REDUCTIONS = 64
+_CACHED_REDUCTIONS = 64  # Each holds a copy of the rows, and a lookup tries them one by one.
 
 # Each module there registers its planners.
 for _planner in iter_modules(queries.__path__, f"{queries.__name__}."):
@@ -46,15 +47,24 @@ def prepare(
     `Reduction.lift_policy`, whose choices are indices into the rows of the problem and of the space.
     If `limited`, a step bound ends the exploration, and so does a time bound, given a `ceiling` on the rates.
     """
-    request = Request(source, query, decide, all_states, lump, policy, ceiling, limited)
-    return _Prepared(request, plan(request.query, request))
+    return _Prepared(Request(source, query, decide, all_states, lump, policy, ceiling, limited))
+
+
+def _plan(request: Request) -> Plan:
+    try:
+        return plan(request.query, request)
+    except HasIntervals as found:
+        space = found.space
+    return plan_intervals(request, space)
 
 
 class _Prepared:
-    def __init__(self, request: Request, plan: Plan) -> None:
+    def __init__(self, request: Request) -> None:
+        plan = _plan(request)
         self.space = plan.space
         self._request = request
         self._pose = plan.pose
+        self._classify = plan.classify or (lambda assumptions: classify(plan.pose(assumptions), assumptions))
         self._asked = request.asked(plan.space)
         self._known: deque[tuple[bool, dict[int, int], Reduction]] = deque(maxlen=_CACHED_REDUCTIONS)
         self._lock = threading.Lock()
@@ -70,8 +80,7 @@ class _Prepared:
 
     @cached_property
     def _unlimited(self) -> Prepared:
-        request = replace(self._request, limited=False)
-        return _Prepared(request, plan(request.query, request))
+        return _Prepared(replace(self._request, limited=False))
 
     def _reduction(self, signs: Signs, qualitative: bool) -> Reduction:
         signs = cache(signs)
@@ -80,7 +89,7 @@ class _Prepared:
                 if kind == qualitative and all(signs(function) == sign for function, sign in consulted.items()):
                     return reduction
             assumptions = Assumptions(self.space.functions, signs, self.space.kind.has_rates)
-            posed = classify(self._pose(assumptions), assumptions) if qualitative else self._pose(assumptions)
+            posed = (self._classify if qualitative else self._pose)(assumptions)
             assumptions.close()
             state_map = np.full(self.space.rows.num_states, UNDEFINED, np.int32)
             state_map[self._asked] = posed.entry

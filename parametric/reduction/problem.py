@@ -56,6 +56,17 @@ Horizon = Absorption | Steps | Time | Ratio
 
 
 @dataclass(frozen=True, eq=False)
+class Nature:
+    """At each step it picks a distribution that lies between the weights, which may then be ZERO, and `upper`.
+
+    With a time, the rows are those of a chain that jumps at rate 1.
+    """
+
+    upper: Ints  # A function index for each edge.
+    maximize: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Problem:
     """Optimal expected total reward, up to a horizon:
 
@@ -72,6 +83,7 @@ class Problem:
     probability: bool = False  # Whether every value is known to lie in [0, 1].
     horizon: Horizon = field(default_factory=Absorption)
     inner: "Inner | None" = None
+    nature: Nature | None = None  # If it has one, so has the inner problem.
 
     @property
     def steps(self) -> int:

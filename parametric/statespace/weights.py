@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import islice
+from typing import Any, Self
 
 from flint import fmpq
 
@@ -14,7 +15,7 @@ from parametric.algebra.table import ONE, ZERO, FunctionTable
 from parametric.errors import Error, LimitError, Position, UnsupportedError
 from parametric.language.evaluation import evaluate, evaluate_loosely, to_function
 from parametric.language.irrational import ROUNDING, Irrational
-from parametric.language.syntax import TRUE, Apply, Command, Expression, Kind, Op, Parameter
+from parametric.language.syntax import FALSE, TRUE, Apply, Command, Expression, Kind, Op, Parameter
 from parametric.language.traversal import walk
 from parametric.statespace.pieces import PieceFinder
 from parametric.statespace.rounding import HINT, Written, is_rounding
@@ -89,14 +90,14 @@ class Weights:
         nodes: list[Expression],
         values: _Values,
         position: Position | None,
-        find: Callable[["Weights"], list[int]],
+        find: Callable[[Self], list[int]],
     ) -> list[int]:
         """Entries that wait for signs, and the constraint that there is a piece."""
 
         @BySigns
         def pieces(signs: Signs) -> list[int]:
             try:
-                return [*find(Weights(self.kind, self.functions, normalize=self._normalize, signs=signs)), ZERO]
+                return [*find(type(self)(self.kind, self.functions, normalize=self._normalize, signs=signs)), ZERO]
             except (UnsupportedError, LimitError):
                 raise
             except Error as error:
@@ -122,7 +123,7 @@ class Weights:
                 del self._constraints[key]  # The row's own constraint covers it.
             # TRUE keeps a row of one weight apart from that weight alone.
             return self._by_pieces(
-                [TRUE, *nodes], values, command.position, lambda at: [ZERO, *at.row(command, values)]
+                [TRUE, *nodes], values, command.position, lambda at: [ZERO, *Weights.row(at, command, values)]
             )[1:]
         if not self.kind.has_rates and any(map(self.functions.errors.__contains__, row)):
             self._absorb_rounding(row)
@@ -238,25 +239,30 @@ class Weights:
 class IntervalWeights(Weights):
     """Here a weight is an index into `intervals`, which holds the function indices of both ends."""
 
-    def __init__(self, kind: Kind, functions: FunctionTable, *, exact: bool = False, normalize: bool = False) -> None:
-        super().__init__(kind, functions, exact=exact, normalize=normalize)
+    def __init__(self, kind: Kind, functions: FunctionTable, **options: Any) -> None:
+        super().__init__(kind, functions, **options)
         self.intervals = [(ZERO, ZERO), (ONE, ONE)]
         self._numbers = {interval: number for number, interval in enumerate(self.intervals)}
 
     def row(self, command: Command, values: _Values) -> list[int]:
-        position = command.position
         if all(branch.upper is None for branch in command.branches):
             return [self._number(weight, weight) for weight in super().row(command, values)]
-        lows = [self.function(branch.weight, values, position) for branch in command.branches]
-        highs = [self.function(branch.upper or branch.weight, values, position) for branch in command.branches]
-        written = (
-            [branch.weight for branch in command.branches],
-            [each.upper or each.weight for each in command.branches],
-        )
+        ends, count = self._ends(command, values), len(command.branches)
+        return list(map(self._number, ends[:count], ends[count:]))
+
+    def _ends(self, command: Command, values: _Values) -> list[int]:
+        """The checked lower ends, then the upper."""
+        position, branches = command.position, command.branches
+        written = [each.weight for each in branches], [each.upper or each.weight for each in branches]
+        lows, highs = ([self.function(node, values, position) for node in nodes] for nodes in written)
+        if any(map(self.functions.is_piecewise, lows + highs)):
+            # FALSE keeps these apart from an ordinary row with the same expressions.
+            nodes = [FALSE, *written[0], *written[1]]
+            return self._by_pieces(nodes, values, position, lambda at: [ZERO, *at._ends(command, values)])[1:]
         checked = self.checked_intervals(lows, highs, written, values, position)
         if checked[0] is not lows:
             self.rescaled.add((id(command), *lows, *highs))
-        return list(map(self._number, *checked))
+        return [*checked[0], *checked[1]]
 
     def checked_intervals(
         self,

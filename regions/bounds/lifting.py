@@ -15,8 +15,8 @@ from parametric.support.arrays import Floats, Ints, Mask
 from regions.bounds.hulls import HullMaker, axes_of
 from regions.boxes import Box, Boxes
 
-_NUMBERS_PER_CALL = 2**19
-_LANES = 32
+_NUMBERS_PER_CALL = 2**19  # Hulls take 8 MB then, so they stay near the cache.
+_LANES = 32  # Boxes per call come in multiples of this, which fill the solver's vector lanes.
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ class Lifting:
         problem = self.problem if self._solved.any() else None
         while problem is not None:
             used += [problem.rows.weight, problem.reward, problem.final, problem.durations]
+            used += [problem.nature.upper] if problem.nature else []
             problem = problem.inner.problem if problem.inner else None
         return axes_of(self.problem.functions, np.concatenate(used))
 
@@ -86,7 +87,8 @@ class Lifting:
         bounds = np.repeat(self._constants[:, int(request.upper), None], len(boxes), axis=1)
         states, start = self._distinct[self._solved], 0
         while len(states) and start < len(boxes):
-            size = sum(maker.size for maker in self._makers.values()) or 16 * self._solver.num_entries
+            entries = self._solver.num_entries
+            size = max(sum(maker.size for maker in self._makers.values()) or 16 * entries, entries)
             chunk = slice(start, start + _LANES * max(1, _NUMBERS_PER_CALL // (_LANES * size)))
             cases = _Cases(self._maker, boxes[chunk], request)
             bounds[self._solved, chunk] = self._solver.bound(

@@ -5,9 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from parametric.support.workers import LANES
 from parametric.algebra.numbers import enclose, to_float
 from parametric.support.arrays import Floats, Longs, Mask
+from parametric.support.workers import LANES
 from regions.bounds.bernstein import NEGATIVE, POSITIVE, ZERO, Status
 from regions.bounds.functions import FunctionSigns, threshold_margins
 from regions.bounds.sampling import Sampler

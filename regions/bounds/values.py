@@ -1,9 +1,11 @@
 """Proven bounds on one query's value over boxes, the borders on which the model's graph changes included."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from parametric.reduction.intervals import VanishingEdgesError
 from parametric.reduction.problem import UNDEFINED, Prepared, Reduction
 from parametric.support.arrays import Floats, Ints, Mask
 from regions.bounds.domain import Domain
@@ -58,7 +60,7 @@ class ValueBounds:
         self.region = region
         self.run = run
         self.domain = Domain(self.space.constraints, self.space.functions, region)
-        self._reduce = prepared.qualitative if qualitative else prepared.reduce
+        self._prepared, self._qualitative = prepared, qualitative
         self._table = SignTable(self.space.functions, region)
         self._strata = self.domain.strata(self._table, self._resolve, _MOST_GUESSES)
         self._reduced: list[Reduced] = []
@@ -130,11 +132,29 @@ class ValueBounds:
         else:
             if len(self._reduced) >= min(_MOST_REDUCTIONS, 16 + _MOST_REDUCED_EDGES // len(self.space.rows.target)):
                 raise OutOfReach
-            reduction = self._reduce(lambda index: stratum.sign(factorise(index)))
+            reduction = self._reduce(stratum)
             reduced = Reduced(reduction, Lifting(reduction.problem, reduction.state_map[self.states], self.region))
             self._reduced.append(reduced)
         stratum.relied_on = relied_on.union(map(factorise, reduced.reduction.assumed))
         return reduced
+
+    def _reduce(self, stratum: Stratum) -> Reduction:
+        signs: set[int] = set()
+
+        def sign(index: int) -> int:
+            signs.add(found := stratum.sign(stratum.table.of_index(index)))
+            return found
+
+        # Where nature's zeros defeat graph analysis, the value itself still compares rightly with 0 and 1.
+        with suppress(VanishingEdgesError):
+            if self._qualitative:
+                return self._prepared.qualitative(sign)
+        try:
+            return self._prepared.reduce(sign)
+        except VanishingEdgesError:
+            if 0 in signs:
+                raise OutOfReach from None  # It may be only this border that has no answer.
+            raise
 
     def _resolve(self, stratum: Stratum) -> Reduced:
         reduced = self.reduced_in(stratum)

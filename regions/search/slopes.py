@@ -34,7 +34,7 @@ _DETERRENT = 2.0**16
 
 def plain_equations(problem: Problem, states: Ints) -> tuple[Problem, Ints] | None:
     """The problem as one set of equations for a total reward, if it is that or unrolls to a moderate size."""
-    if isinstance(problem.horizon, Time | Ratio) or problem.inner is not None:
+    if isinstance(problem.horizon, Time | Ratio) or problem.inner is not None or problem.nature:
         return None
     if problem.steps * len(problem.rows.target) > _MOST_UNROLLED_EDGES:
         return None

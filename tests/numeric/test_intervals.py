@@ -32,11 +32,11 @@ def interval_rows(seed, choices, zeros):
     return [[row() for _ in range(generator.randint(1, choices))] for _ in range(3)]
 
 
-def interval_model(rows, kind):
-    lines, rewards = [kind, "module m", f"s : [0..{GOAL}];", "[] s>2 -> true;"], ["rewards"]
+def interval_model(rows, kind, declarations=""):
+    lines, rewards = [kind, declarations, "module m", f"s : [0..{GOAL}];", "[] s>2 -> true;"], ["rewards"]
     for state, choices in enumerate(rows):
         for action, (reward, edges) in zip("xy", choices, strict=False):
-            updates = " + ".join(f"[{low}/10,{high}/10]:(s'={target})" for low, high, target in edges)
+            updates = " + ".join(f"[({low})/10,({high})/10]:(s'={target})" for low, high, target in edges)
             lines.append(f"[{action}] s={state} -> {updates};")
             rewards.append(f"[{action}] s={state} : {reward};")
     return parametric.parse("\n".join([*lines, "endmodule", *rewards, "endrewards"]))
@@ -49,7 +49,7 @@ def corners(reward, edges):
         for low, high, target in order:
             extra = min(free, high - low)
             free -= extra
-            corner += [(f"{low + extra}/10", target)] * (low + extra > 0)
+            corner += [(str(Fraction(low + extra, 10)), target)] * (low + extra > 0)
         found.add(tuple(sorted(corner)))
     return tuple(Choice("x", corner, str(reward), 0) for corner in found)
 

@@ -87,6 +87,7 @@ REFUSALS = [
     (["policy", "pieces"], ["arithmetic", "quantile"], None, "A policy belongs to a single query."),
     (["pieces"], ["filter"], None, "A policy belongs to a single query."),
     (["solve", *_REGIONS], ["quantile"], None, "A quantile has a value at single points only."),
+    (["policy", "solve", "pieces", "audit"], None, INTERVAL, "Nature's choice is no part of a policy or a function."),
     (["exact", "solve", "audit"], _TIMED, ["CTMC"], "A time bound gives no rational number or function."),
     (
         ["counterexample"],
