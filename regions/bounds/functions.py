@@ -11,7 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from parametric.algebra.table import FunctionTable
-from parametric.reduction.problem import INFINITE, MINUS_INFINITE
+from parametric.reduction.problem import INFINITE, MINUS_INFINITE, UNDEFINED
 from parametric.support.arrays import Mask
 from regions.bounds.bernstein import INDEFINITE, Status, coefficient_count
 from regions.bounds.domain import Domain
@@ -40,12 +40,14 @@ _NEGLIGIBLE_COST = 1e8
 Margins = Callable[[SolutionFunctions, Stratum], tuple[int, ...]]
 
 
-def threshold_margins(values: ValueBounds, threshold: Fraction) -> Margins:
-    """The signs of a query's values minus a threshold."""
+def threshold_margins(values: ValueBounds, threshold: Fraction, undefined: int = INDEFINITE) -> Margins:
+    """The signs of a query's values minus a threshold. They are `undefined` where no state has a value."""
 
     def margins(solutions: SolutionFunctions, stratum: Stratum) -> tuple[int, ...]:
         lifting = values.reduced_in(stratum).lifting
         states = lifting.states.tolist()
+        if set(states) == {UNDEFINED}:
+            return (undefined,) * len(states)
         wanted = tuple(sorted({state for state in states if state >= 0}))
         found = solutions.values(stratum, lifting.problem, wanted, threshold) if wanted else []
         signs = [stratum.sign(solutions.factorise(value - threshold)) for value in found]

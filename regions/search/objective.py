@@ -59,7 +59,7 @@ class Objective:
         if (values := self.values) is None:
             return np.zeros(len(boxes), np.bool_)
         if level not in self._functions:
-            margins = threshold_margins(values, Fraction(self.sign * level))
+            margins = threshold_margins(values, Fraction(self.sign * level), POSITIVE if self.sign > 0 else NEGATIVE)
             self._functions = {level: FunctionSigns(margins, values.space.functions, values.domain)}
         signs = np.full((len(values.states), len(boxes)), INDEFINITE, np.uint8)
         signs = self._functions[level].narrow(signs, boxes, values.work, hopeless=hopeless)
