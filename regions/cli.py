@@ -5,7 +5,8 @@ import sys
 from collections.abc import Sequence
 
 from parametric.commands import program as commands
-from regions.commands import optimize, plot, verify
+from regions.commands import plot
+from regions.commands.answers import run_optimize, run_verify
 
 _PLOT_EXAMPLES = """\
 regions plot data/brp.pm --const N=16,MAX=2 --prop 'P<=0.5 [F "failed"]' --coverage 0.99 --output map.png
@@ -28,10 +29,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _add_plot_arguments(parser)
     _add_scheduler_argument(parser)
 
-    parser = program.add_command("verify", verify.run, "give one verdict for a whole region", _VERIFY_EXAMPLES)
+    parser = program.add_command("verify", run_verify, "give one verdict for a whole region", _VERIFY_EXAMPLES)
     _add_question_arguments(parser)
 
-    parser = program.add_command("optimize", optimize.run, "bracket a least or greatest value", _OPTIMIZE_EXAMPLES)
+    parser = program.add_command("optimize", run_optimize, "bracket a least or greatest value", _OPTIMIZE_EXAMPLES)
     _add_question_arguments(parser)
     parser.add_argument("--direction", choices=["min", "max"], required=True, help="which optimum")
     parser.add_argument("--precision", type=float, help="relative width of the bracket (default: 1e-4)")

@@ -1,7 +1,8 @@
-"""What the subcommands share: their limits, and how a run that is cut short ends."""
+"""`regions verify` and `regions optimize`, and what `regions plot` shares with them."""
 
 import argparse
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from parametric.commands import program as commands
@@ -10,6 +11,7 @@ from parametric.errors import Error
 if TYPE_CHECKING:
     from parametric.language.properties import Property
     from parametric.statespace.model import Model
+    from regions.results import Result
 
 Answer = tuple[str, dict[str, Any]]
 
@@ -17,6 +19,21 @@ Answer = tuple[str, dict[str, Any]]
 def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
     """The options that the user set, so that the library's defaults hold for the others."""
     return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+
+def connect(address: str | None) -> AbstractContextManager[object]:
+    """A client of the Dask scheduler at this address, or None without one."""
+    if address is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise Error("--scheduler needs Dask: pip install distributed") from None
+    try:
+        client: AbstractContextManager[object] = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise Error(f"cannot reach a Dask scheduler at '{address}': {error}") from None
+    return client
 
 
 def for_each_fitting(
@@ -48,3 +65,32 @@ def for_each_fitting(
 
     code = commands.for_each_property(model, options, answer_and_watch, fitting or None, lambda: interrupted)
     return commands.INTERRUPTED if interrupted else code
+
+
+def _answer(found: "Result", *names: str) -> Answer:
+    return str(found), {"region": dict(found.region)} | {name: getattr(found, name) for name in (*names, "stopped")}
+
+
+def run_verify(options: argparse.Namespace) -> int:
+    from regions.verification import verify
+
+    model = commands.load_model(options)
+
+    def answer(checked: "Property") -> Answer:
+        found = verify(model, checked, options.region, **given(options, "time_limit", "max_boxes"))
+        return _answer(found, "verdict", "witnesses", "coverage")
+
+    return for_each_fitting(model, options, answer, bounded=True)
+
+
+def run_optimize(options: argparse.Namespace) -> int:
+    from regions.search.optimization import optimize
+
+    model, chosen = commands.load_model(options), given(options, "direction", "precision", "time_limit", "max_boxes")
+
+    def answer(checked: "Property") -> Answer:
+        with connect(options.scheduler) as client:
+            found = optimize(model, checked, options.region, executor=client, **chosen)
+        return _answer(found, "direction", "lower", "upper", "point")
+
+    return for_each_fitting(model, options, answer, bounded=False)

@@ -15,8 +15,7 @@ from parametric.support.calls import OutOfTime, interruptibly
 from parametric.support.figure_formats import require_figure_path
 from parametric.support.files import require_writable
 from parametric.support.text import read_assignments
-from regions.commands.answers import Answer, for_each_fitting, given
-from regions.commands.cluster import connect
+from regions.commands.answers import Answer, connect, for_each_fitting, given
 
 if TYPE_CHECKING:
     from parametric.language.properties import Property
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
     from regions.plots.views import View
 
 _DEFAULT_COVERAGE = "0.95"
-_LONGEST_NAME = 60
+_LONGEST_NAME = 60  # File systems allow 255 bytes, and a character can take several.
 
 _Files = dict[str, Path]
 
