@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 from parametric.algebra.bounds import Bounds
 from parametric.errors import Error
 from parametric.evaluation.evaluator import Cells, number, truth
-from parametric.language.core import Compare, NormalForm, as_comparison, nested_conditions
-from parametric.language.properties import Property, Query
+from parametric.language.core import Compare, NormalForm, as_comparison
+from parametric.language.properties import Property
 from parametric.language.syntax import Expression, Type
 from parametric.statespace.model import Model
 from parametric.statespace.region_syntax import Region
@@ -23,7 +24,6 @@ from regions.bounds.distribution import MOST_BOXES_PER_STEP
 from regions.bounds.domain import Domain
 from regions.bounds.over_boxes import OverBoxes
 from regions.bounds.thresholds import relative
-from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes
 from regions.frontier import Frontier
 from regions.reading import read_region, require_default_region
@@ -39,7 +39,7 @@ class Verdict(StrEnum):
     UNKNOWN = "unknown"
     MIXED = "mixed"
 
-    @property
+    @cached_property
     def code(self) -> int:
         """What stands for the verdict in arrays."""
         return list(Verdict).index(self)
@@ -107,13 +107,6 @@ class Analysis:
         """How many boxes make a fraction of a second's work."""
         fitting = _WORK_PER_BATCH // max(self.queries.work, _WORK_PER_SIDE * len(self.region), 1)
         return min(max(fitting // (2 * LANES), 1) * 2 * LANES, MOST_BOXES_PER_STEP)
-
-    def values(self) -> ValueBounds | None:
-        """The bounds, reductions included, for the initial states of a property that is one query without nesting."""
-        query = self.compared
-        if isinstance(query, Query) and not nested_conditions(query):
-            return self.queries.values(query, self.initial, {})
-        return None
 
     @property
     def compared(self) -> Expression | None:

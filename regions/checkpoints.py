@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from parametric.errors import Error
+from parametric.support.calls import check_cancelled
 from parametric.support.files import FilePath, require_writable
 from regions import storage
 from regions.analysis import Analysis
@@ -50,6 +51,7 @@ class Checkpoint:
             if not is_same:
                 problem = TOO_OLD if is_same is None else "is for another model, property or region"
                 raise Error(f"the checkpoint {self._path} {problem}; remove or rename it")
+            check_cancelled()
             if stored.refinement.coverage > own.refinement.coverage:
                 self._resume(stored)
             self._saved = stored.refinement

@@ -7,7 +7,6 @@ the cost is monotone, and give the mean-value bound, whose error is quadratic.
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -85,9 +84,7 @@ class Search(Task[Floors]):
     @property
     def is_precise(self) -> bool:
         """Whether the bracket is as narrow as was asked."""
-        floor, ceiling = self.floor, self.ceiling
-        allowed = max(self._precision * min(abs(floor), abs(ceiling)), self._wanted)
-        return floor >= ceiling or (math.isfinite(ceiling - floor) and ceiling - floor <= allowed)
+        return bool(self._is_close(np.array(self.floor), self.ceiling, self._wanted))
 
     @property
     def is_empty(self) -> bool:
@@ -98,9 +95,10 @@ class Search(Task[Floors]):
     def is_beyond_cutoff(self) -> bool:
         return self._cutoff is not None and self.floor > self._cutoff
 
-    def _is_close(self, floor: Floats, ceiling: float) -> Mask:
+    def _is_close(self, floor: Floats, ceiling: float, absolute: float | None = None) -> Mask:
+        absolute = self._absolute if absolute is None else absolute
         with np.errstate(invalid="ignore"):
-            allowed = np.maximum(self._precision * np.minimum(np.abs(floor), abs(ceiling)), self._absolute)
+            allowed = np.maximum(self._precision * np.minimum(np.abs(floor), abs(ceiling)), absolute)
             return np.asarray((floor >= ceiling) | np.isfinite(ceiling - floor) & (ceiling - floor <= allowed))
 
     def _matters(self, floor: Floats) -> Mask:
@@ -226,11 +224,10 @@ class Search(Task[Floors]):
             self._offer(nearby_points(scaled, descend(Compressed(self._cost), scaled, start)))
             self._polished = self.incumbent
 
-    def evaluate_exactly(self) -> None:
-        """Floats cannot tell a cost of 0 from one that has underflowed, and fractions can."""
+    def check_incumbent(self) -> None:
+        """Lifting allows for underflow even where the value is 0, which `check` can tell from the graph."""
         if (best := self.incumbent) is not None:
             with suppress(Error):
-                found = check(self._analysis.model, self._analysis.property, best.point.exact(0).centre, exact=True)
-                cost = found.upper if self._objective.sign > 0 else -found.lower
-                if isinstance(cost, Fraction | int):
-                    self.incumbent = best._replace(cost=min(best.cost, enclose(Fraction(cost))[1]))
+                found = check(self._analysis.model, self._analysis.property, best.point.exact(0).centre)
+                if found.lower == found.upper == 0:
+                    self.incumbent = best._replace(cost=min(best.cost, 0.0))

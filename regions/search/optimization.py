@@ -96,7 +96,7 @@ def optimize(
             raise Error(f"no point of {given.region!s:.200} has a valid model and a defined value")
         publish(search)
         if stop is Stop.DONE and not search.is_precise:
-            search.evaluate_exactly()
+            search.check_incumbent()
             publish(search)
             return Stop.DONE if search.is_precise else Stop.DEPTH
         return stop

@@ -69,3 +69,11 @@ def test_the_command_resumes(tmp_path, monkeypatch, capsys):
         assert json.loads(capsys.readouterr().out)["coverage"] >= 0.99
     assert main(["plot", "--load", "work.json", "--coverage", "0.995", "--checkpoint", "work.json"]) == 0
     assert regions.Partition.load("work.json").coverage >= 0.995
+
+
+def test_refinement_stops_early_by_the_time_that_saving_takes(tmp_path, monkeypatch):
+    monkeypatch.setattr("regions.checkpoints._SECONDS_PER_NUMBER", 10.0)
+    partition = regions.partition(zeroconf(), RARE, coverage=1, time_limit=3000, checkpoint=tmp_path / "work.json")
+    saved = regions.Partition.load(tmp_path / "work.json")
+    assert partition.stopped == saved.stopped == "time" and 75 <= len(saved.leaves) == len(partition.leaves) < 1000
+    assert partition.history[-1][0] < 1000

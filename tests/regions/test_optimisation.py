@@ -67,6 +67,7 @@ def simplex():
         (two_ways, 'Pmax=? [F "goal"]', None, "min", Fraction(1, 3)),
         (simplex, 'P=? [F "one"] * P=? [X "goal"]', None, "max", Fraction(1, 4)),
         (race, 'P=? [F[1,1] "between"]', "0.1<=r<=3", "max", Fraction(1, 4)),
+        (race, 'P=? [F<=1 "between"]', "0<=r<=3", "min", 0),
         (lambda: parametric.load(DATA / "die.pm"), 'P=? [F "one"]', None, "max", Fraction(1, 2)),
     ],
 )

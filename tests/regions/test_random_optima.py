@@ -16,6 +16,7 @@ import parametric
 import regions
 from regions.analysis import Analysis
 from regions.boxes import SCALE, Boxes
+from regions.search.objective import Objective
 from regions.search.trends import Trends
 from tests.regions.soundness import SQUARE, templates, value_at
 from tests.support.random_models import KINDS, random_model
@@ -125,7 +126,7 @@ def test_slopes_enclose_exact_difference_quotients(kind, template):
         model, text = subject(kind, template.replace("<=3", "" if kind == "ctmc" else "<=3"), seed)
         analysis = Analysis(model, text, SQUARE).explore()
         boxes = random_boxes(analysis.region, np.random.default_rng(seed))
-        for members, gradients in Trends(analysis.values()).smooth_parts(boxes):
+        for members, gradients in Trends(Objective(analysis, analysis.node, 1).values).smooth_parts(boxes):
             lower, upper = gradients.enclose(boxes[members], signs_suffice=seed % 2 == 1)
             for place, member in enumerate(members.tolist()):
                 box, axis = boxes.exact(member), place % 2

@@ -110,3 +110,12 @@ def test_a_partition_with_another_threshold_opens_again(text, moved, threshold, 
     loaded = regions.Partition.load(tmp_path / "map.json", parametric.parse(COIN)).refine(0.99)
     assert [loaded.classify(p=p) for p in (0.25, 0.4)] == ["safe", "unsafe"]
     assert "3 confirmed, 0 refuted" in repr(regions.audit(model, loaded, sample=3))
+
+
+def test_a_pickled_partition_of_the_first_release_opens(tmp_path):
+    partition, model = pickle.loads((OLD / "map.pickle").read_bytes()), parametric.load(OLD / "die.pm")
+    stored = regions.Partition.load(OLD / "map.json")
+    assert partition.stopped is regions.Stop.DONE and regions.audit(model, partition)
+    assert [partition.classify(p=p) for p in (0.1, 0.9)] == [stored.classify(p=p) for p in (0.1, 0.9)]
+    partition.save(tmp_path / "map.json")
+    assert regions.Partition.load(tmp_path / "map.json", model).refine(0.999).coverage >= 0.999
