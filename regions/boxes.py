@@ -14,7 +14,7 @@ from parametric.support.arrays import Floats, Longs, Mask
 
 # The coordinate of the high end of a region's side. Every coordinate divided by it is exactly a float.
 SCALE = 2**52
-_MARGIN = SCALE >> 24
+_MARGIN = SCALE >> 24  # Too little to change a continuous value much, and enough for no weight to vanish.
 
 Point = dict[str, Fraction]
 Selection = NDArray[Any] | slice

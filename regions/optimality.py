@@ -30,8 +30,7 @@ from regions.budget import Budget
 from regions.reading import read_region, require_default_region
 
 # Samples lie near the centre but off it and off the diagonals, where policies tend to tie.
-_SAMPLE_GRID = 64
-_SAMPLE_PLACES = (31, 35, 27, 37, 25, 39, 23)
+_SAMPLE_GRID, _SAMPLE_PLACES = 64, (31, 35, 27, 37, 25, 39, 23)
 
 Answer = tuple[Policy | None, RationalFunction | float]
 

@@ -20,8 +20,8 @@ from parametric.support.text import list_names
 from regions.bounds.hulls import axes_of
 from regions.boxes import Box
 
-_MOST_SUGGESTED = 6
-_MOST_POWERS = 4
+_MOST_SUGGESTED = 6  # The example in an error should fit in a line.
+_MOST_POWERS = 4  # Synchronised commands multiply their weights, but seldom many of them.
 
 
 def read_region(region: Region | None, parameters: Sequence[str]) -> Box:

@@ -20,8 +20,8 @@ from parametric.support.files import FilePath, replacing
 Size = tuple[float, float]
 Logarithmic = bool | str | Collection[str]
 
-WIDE: Size = (5.6, 3.9)
-SQUARE: Size = (5.0, 5.3)
+WIDE: Size = (5.6, 3.9)  # Inches; it fits a page's text width without scaling.
+SQUARE: Size = (5.0, 5.3)  # Square axes, with room for a title and a legend.
 
 INK = "#1a1a1a"
 BLUE = "#0b5fa5"
@@ -31,10 +31,10 @@ GREY = "#8c8c8c"
 # Options for any text that a user wrote, so that neither mathtext nor TeX reads it.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 
-_DOTS_PER_INCH = 200
-_TITLE_CHARACTERS_PER_INCH = 10.5
-_LEGEND_DROP_POINTS = 34
-_LEGEND_INCHES_PER_COLUMN = 1.1
+_DOTS_PER_INCH = 200  # Sharp in print and on dense screens.
+_TITLE_CHARACTERS_PER_INCH = 10.5  # At the title's font size, for wrapping it.
+_LEGEND_DROP_POINTS = 34  # Clears the ticks and the label of the axis.
+_LEGEND_INCHES_PER_COLUMN = 1.1  # The width of a short entry.
 
 
 def axes_or_new(ax: Axes | None, size: Size = WIDE, **options: Any) -> Axes:

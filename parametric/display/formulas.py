@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 Bundle = dict[str, str]
 
-_MOST_TYPESET_TERMS = 40
-_MOST_TYPESET_CHARACTERS = 900
-_MOST_FACTORED_TERMS = 200
-_MOST_FACTORED_DEGREE = 60
-_MOST_COEFFICIENT_BITS = 200
+_MOST_TYPESET_TERMS = 40  # A longer formula cannot be taken in at a glance.
+_MOST_TYPESET_CHARACTERS = 900  # The same for few terms with long coefficients.
+_MOST_FACTORED_TERMS = 200  # Factoring cannot be interrupted, so it is tried on small functions only.
+_MOST_FACTORED_DEGREE = 60  # Its time grows with the degree too,
+_MOST_COEFFICIENT_BITS = 200  # and with the length of the coefficients.
 
 
 def function_bundle(function: RationalFunction) -> Bundle:

@@ -16,10 +16,10 @@ from parametric.support.arrays import Floats
 
 Link = tuple[int, int]
 
-_GAP_ACROSS = 10.0
-_GAP_ALONG = 17.0
-_ORDERING_SWEEPS = 8
-_PLACING_SWEEPS = 24
+_GAP_ACROSS = 10.0  # Points; keeps neighbours in a layer from touching.
+_GAP_ALONG = 17.0  # Points; room for an arrowhead and a bend between layers.
+_ORDERING_SWEEPS = 8  # The heuristic need not converge, so it gets a few passes each way.
+_PLACING_SWEEPS = 24  # More, since each moves a node only part of the way.
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-_MOST_STATES_IN_SUMMARY = 20
-_MOST_EDGES_IN_SUMMARY = 60
-_LONGEST_WEIGHT = 50
+_MOST_STATES_IN_SUMMARY = 20  # A larger graph cannot be read at the size of a card.
+_MOST_EDGES_IN_SUMMARY = 60  # Nor can a denser one.
+_LONGEST_WEIGHT = 50  # Characters; a label must fit beside its edge.
 
 
 def plot_model(

@@ -12,7 +12,7 @@ from parametric.display.graphs import draw_graph, fit_figure
 from parametric.support.diagram import Edge, Node
 from parametric.support.html import Html
 
-_PIXELS_PER_INCH = 90
+PIXELS_PER_INCH = 90  # As shown in a notebook: near the browser's 96, so that text matches the page's.
 
 
 def picture(draw: Callable[[Axes], object], description: str = "", size: tuple[float, float] | None = None) -> Html:
@@ -20,9 +20,9 @@ def picture(draw: Callable[[Axes], object], description: str = "", size: tuple[f
     ax, image = detached_axes(size), io.BytesIO()
     draw(ax)
     figure = figure_of(ax)
-    figure.savefig(image, format="png", dpi=2 * _PIXELS_PER_INCH, facecolor="white")
+    figure.savefig(image, format="png", dpi=2 * PIXELS_PER_INCH, facecolor="white")
     source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
-    width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
+    width = round(figure.get_figwidth() * PIXELS_PER_INCH)
     return Html(f'<img src="{source}" alt="{escape(description)}" width="{width}" style="max-width:100%">')
 
 

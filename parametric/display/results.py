@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
     from parametric.display.figures import Logarithmic
 
-_LONGEST_VALUE = 200
-_MOST_COLUMNS = 12
+_LONGEST_VALUE = 200  # Characters; a few lines in a cell of a table.
+_MOST_COLUMNS = 12  # A wider table does not fit in a notebook.
 
 
 def _text(value: Any) -> str:

@@ -16,9 +16,9 @@ from parametric.support.arrays import Floats
 Rulers = Mapping[str, Floats]
 
 _COLOURS = "viridis"
-_LEVELS = 10
-_SIZE = (5.6, 4.7)
-_MOST_MARKED_POINTS = 15
+_LEVELS = 10  # More shades cannot be told apart on the colour bar.
+_SIZE = (5.6, 4.7)  # Inches: nearly square axes beside a colour bar.
+_MOST_MARKED_POINTS = 15  # With more, markers hide the curve.
 _CURVE_STYLES = [(BLUE, "-"), (RED, "--"), ("#117733", "-."), ("#882255", ":"), (INK, (0, (5, 1, 1, 1, 1, 1)))]
 
 

@@ -42,7 +42,7 @@ class Decider(Protocol):
     def decide(self, condition: Expression, cells: Cells) -> Mask: ...
 
 
-_NEVER = 2**61
+_NEVER = 2**61  # Beyond any horizon, with room left for sums in 64 bits.
 _PUMPING = RewardStructure("<pumping>")
 
 

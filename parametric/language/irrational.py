@@ -15,8 +15,8 @@ from parametric.errors import Position, UnsupportedError
 from parametric.language.syntax import Op
 from parametric.support.settings import limits
 
-_PRECISIONS = (128, 1024, 16384)
-_ROUNDING_BITS = 200
+_PRECISIONS = (128, 1024, 16384)  # Bits, tried in turn: only a near tie pays for the last.
+_ROUNDING_BITS = 200  # Far beyond a float's 53, so that this error never shows in a bound.
 ROUNDING = Fraction(1, 2**_ROUNDING_BITS)
 
 _ON_BALLS: dict[Op, Callable[[arb, arb], arb]] = {

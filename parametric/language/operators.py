@@ -19,9 +19,9 @@ _FIXED_TYPES = {
     **dict.fromkeys([Op.DIVIDE, Op.LOG, Op.EXP, Op.TIMES_PI], Type.REAL),
 }
 _TYPE_NAMES = {Type.BOOL: "a bool", Type.INT: "an int", Type.REAL: "a double"}
-_LONGEST_NESTED_CHOICE = 8
-_MOST_MERGED_TERMS = 500
-_INTEGER_BITS = 63
+_LONGEST_NESTED_CHOICE = 8  # A longer chain is balanced, so that walks of the tree stay shallow.
+_MOST_MERGED_TERMS = 500  # Bounds the copying when formulas build on each other.
+_INTEGER_BITS = 63  # The explorer computes in signed 64-bit integers.
 
 AnyExpression = TypeVar("AnyExpression", bound=Expression)
 

@@ -17,7 +17,7 @@ _SKIPPED = r"(?:\s+|//[^\n]*|/\*[\s\S]*?\*/)*+"
 _UNCLOSED_COMMENT = r"/\*[\s\S]*"
 _SOFT_KEYWORDS = frozenset({"rate", "prob", "system", "formula", "label", "global"})
 _DESCRIPTIONS = {"NAME": "a name", "NUMBER": "a number", "STRING": "a name in quotes", END: "the end"}
-_MOST_ALTERNATIVES_SHOWN = 6
+_MOST_ALTERNATIVES_SHOWN = 6  # A longer list of what was expected is no help.
 
 
 class Node:

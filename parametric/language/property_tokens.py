@@ -22,7 +22,7 @@ _OPENERS = frozenset({"FUNCTION", "OPERATOR", "QUANTIFIER", "FILTER", "QUANTILE"
 _DECLARATIONS = frozenset({"CONST", "RATE", "PROB", "LABEL", "FORMULA"})
 _DEPTH_CHANGE = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _PADDING = [Node(END, 0)] * 3
-_LONGEST_BOUND = 500
+_LONGEST_BOUND = 500  # Tokens to look back, so that reading stays linear in the text.
 
 
 def _grammar() -> Grammar:

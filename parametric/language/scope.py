@@ -25,7 +25,7 @@ _FUNCTIONS = {
 }
 _INFIX = {op.value: op for op in Op} | {"<=>": Op.EQUAL, "^": Op.POWER, "**": Op.POWER, "%": Op.MODULO}
 _CONSTANT_TYPES = {"const": Type.INT, "rate": Type.REAL, "prob": Type.REAL} | {type.value: type for type in Type}
-_SHORT_INTEGER = 18
+_SHORT_INTEGER = 18  # Digits that always fit in 64 bits.
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ Written = Expression | str | fmpq
 
 HINT = "; normalize=True (or --normalize) divides every row by its sum"
 
-_ALWAYS = fmpq(1, 10**12)
-_FEWEST_DIGITS = 6
+_ALWAYS = fmpq(1, 10**12)  # What PRISM accepts in any row.
+_FEWEST_DIGITS = 6  # What printf's %g prints; a shorter number is taken as meant.
 _MOST_PER_WEIGHT = fmpq(5, 10**_FEWEST_DIGITS)  # Multiplying a rounded number up does not excuse more.
 _DECIMAL = re.compile(r"\s*[+-]?(\d*)\.(\d*)(?:[eE]([+-]?\d{1,6}))?\s*", re.ASCII)
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 # More than this cannot be read on a page.
 MOST_NODES = 200
-MOST_EDGES = 600
+MOST_EDGES = 600  # Nor can more edges than this.
 
 
 @dataclass(frozen=True)

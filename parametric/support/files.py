@@ -21,7 +21,7 @@ from parametric.support.settings import limits
 
 FilePath = str | os.PathLike[str]
 
-_BLOCK = 2**24
+_BLOCK = 2**24  # Bytes; large enough that the number of reads does not matter.
 
 
 def is_packed(path: FilePath) -> bool:

@@ -6,9 +6,9 @@ from itertools import islice
 
 from parametric.support.text import abridged
 
-SHOWN_ROWS = 20
+SHOWN_ROWS = 20  # About one screen.
 
-_MOST_CHARACTERS = 2000
+_MOST_CHARACTERS = 2000  # One huge value must not swell a saved notebook.
 _CELL = "text-align:left;vertical-align:top;padding:2px 12px 2px 4px"
 # These classes keep each notebook front end from typesetting a user's dollar signs and backslashes.
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"

@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from parametric.support.calls import check_cancelled
 
-_DELAY_SECONDS = 1.0
-_LEAST_DELAY_SECONDS = 0.2
-_LONGEST_PAUSE_SECONDS = 2.0
+_DELAY_SECONDS = 1.0  # A bar for a shorter job would only flicker.
+_LEAST_DELAY_SECONDS = 0.2  # So would one for a short stage of a long job.
+_LONGEST_PAUSE_SECONDS = 2.0  # After a longer pause, a stage counts as a new job.
 
 
 class _Job(threading.local):

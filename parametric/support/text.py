@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from parametric.errors import Error
 
-_LISTED_NAMES = 12
+_LISTED_NAMES = 12  # A message should stay about one line long.
 
 
 def list_names(names: Collection[str]) -> str:

@@ -20,11 +20,11 @@ from parametric.support.settings import limits
 
 Outcome = TypeVar("Outcome")
 
-LANES = 16
+LANES = 16  # The cases that one sweep of the solver handles at once.
 
-_KEPT_PARCELS = 64
-_KEPT_BYTES = 2**29
-_SECONDS_BETWEEN_COUNTS = 2.0
+_KEPT_PARCELS = 64  # A pool's worker is never told that a call has ended, so it drops the oldest
+_KEPT_BYTES = 2**29  # beyond this number, or this size.
+_SECONDS_BETWEEN_COUNTS = 2.0  # Counting a cluster's workers takes a round trip to the scheduler.
 _SECONDS_BETWEEN_LOOKS = 0.1  # At whether the call is cancelled.
 
 

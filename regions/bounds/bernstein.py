@@ -41,9 +41,9 @@ _rationals = np.frompyfunc(lambda numerator, denominator: fmpq(int(numerator), i
 
 # Is told the cost of work, in rough nanoseconds, and may raise to prevent it.
 Spend = Callable[[float], None]
-_COST_PER_FLOAT_STEP = 3
-_COST_PER_EXACT_STEP = 400
-_COST_PER_POWER_BOX = 50_000
+_COST_PER_FLOAT_STEP = 3  # One entry of a numpy operation.
+_COST_PER_EXACT_STEP = 400  # One operation on Python's long integers.
+_COST_PER_POWER_BOX = 50_000  # Each box takes ball arithmetic of its own, in Python.
 
 
 def degrees_of(polynomial: fmpq_mpoly) -> Degrees:

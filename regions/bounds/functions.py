@@ -27,11 +27,11 @@ _log = logging.getLogger("regions")
 _COST_PER_BOX = 10_000
 _COST_PER_EDGE_VISIT = 1
 _COST_PER_SUBDIVISION_STEP = 6
-_LEAST_ALLOWANCE = 4e6
-_MOST_ALLOWANCE = 2e9
+_LEAST_ALLOWANCE = 4e6  # A smaller attempt would hardly get past setting itself up.
+_MOST_ALLOWANCE = 2e9  # Two seconds, so that a function that is out of reach delays a call only briefly.
 # One decision by a function saves about this many boxes of lifting.
 _FUNCTION_WORTH = 8
-_MOST_GUESSES = 4
+_MOST_GUESSES = 4  # Each factor of unknown sign triples the strata of a face.
 # Faces and exact ties can make a batch cost more than foreseen. Past this factor, and this cost, it is given up.
 _MOST_OVERRUN = 4
 _NEGLIGIBLE_COST = 1e8

@@ -21,7 +21,7 @@ Side = tuple[Fraction, Fraction]
 _MOST_EXPONENTS = 32
 # flint shifts a polynomial of this degree and size in about a quarter of a second.
 _MOST_SHIFTED_DEGREE, _MOST_SHIFTED_BYTES = 2000, 2**20
-_BITS = 128
+_BITS = 128  # Well beyond a float's 53, so that this rounding never shows.
 _TINY = Fraction(1, 2**1100)  # Below every float.
 
 

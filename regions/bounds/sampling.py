@@ -9,9 +9,9 @@ from parametric.support.arrays import Floats, Longs, Mask, row_keys
 from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes
 
-MOST_AXES_FOR_ALL_CORNERS = 4
-_KEPT_NUMBERS = 2**24
-_HUGE = 1e300
+MOST_AXES_FOR_ALL_CORNERS = 4  # Their 16 corners fill one set of vector lanes.
+_KEPT_NUMBERS = 2**24  # 128 MB of floats.
+_HUGE = 1e300  # Stands for infinity, so that differences of samples are numbers.
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,7 @@ from regions.boxes import Box, Boxes
 # Sets of signs are sums of these bits.
 BIT_OF_SIGN = {1: POSITIVE, -1: NEGATIVE, 0: ZERO}
 ALLOWED_SIGNS = {">=": POSITIVE | ZERO, "=": ZERO, "!=": POSITIVE | NEGATIVE}
-_GRID_HALVINGS = 5
+_GRID_HALVINGS = 5  # Bernstein bounds are tighter on parts, and 32 of them are still one small batch.
 _FEW = 8  # Splitting off factors of a lower degree than this saves little.
 
 

@@ -29,7 +29,7 @@ from regions.bounds.strata import OutOfReach, Stratum
 _COST_PER_FUNCTION = 30_000
 _COST_PER_BYTE = 30
 _COST_PER_COEFFICIENT = 20_000
-_MOST_POLICIES = 64
+_MOST_POLICIES = 64  # Each takes an elimination; past this many, lifting is left to do the work.
 
 Wanted = tuple[int, ...]
 Given = tuple[tuple[int, RationalFunction], ...]  # The values of the states that an inner problem decides.

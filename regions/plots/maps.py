@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Points = Mapping[str, Number] | Sequence[Mapping[str, Number]] | Mapping[Verdict, Mapping[str, Number]]
 
 _MARKERS = "os^Dv"
-_MOST_COLUMNS = 4
+_MOST_COLUMNS = 4  # A longer row of the legend is wider than the map.
 
 
 def map_size(view: View) -> Size:

@@ -17,10 +17,10 @@ from regions.boxes import SCALE, Boxes
 from regions.plots.tiles import FILLS
 from regions.plots.views import View
 
-_MOST_PANELS = 8
-_CELLS = 128
-_GAP = 0.14
-_SCALE_ENDS = (0.02, 0.1, 0.2, 0.5)
+_MOST_PANELS = 8  # Along each side; more would be too small to read.
+_CELLS = 128  # Along each side of a panel: a cell is about two pixels wide.
+_GAP = 0.14  # The share of a panel's pitch that keeps the ticks of neighbours apart.
+_SCALE_ENDS = (0.02, 0.1, 0.2, 0.5)  # Round ends of the colour scale, so that a small share still shows.
 _STACKED = (Verdict.SAFE, Verdict.UNKNOWN, Verdict.INVALID, Verdict.UNSAFE)
 # It brightens steadily from nothing safe to all safe, so that it reads in grey, and has none of the verdicts' colours.
 _SHADES = LinearSegmentedColormap.from_list("safe share", ["#1b1b3a", "#27568c", "#4f9ac9", "#e3f1fb"])

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 # Paul Tol's muted scheme, which is safe for colour-blind readers, ordered so that neighbours differ in grey too.
 _COLOURS = ("#88ccee", "#882255", "#ddcc77", "#117733", "#cc6677", "#332288", "#44aa99", "#aa4499", "#999933")
 _OTHERS = Fill("#bbbbbb")
-_MOST_TOLD_STATES = 3
-_LONGEST_DESCRIPTION = 52
-_LEAST_NUMBERED_SHARE = 0.01
+_MOST_TOLD_STATES = 3  # The choices of more states do not fit in a line of the legend.
+_LONGEST_DESCRIPTION = 52  # Characters; a longer line is wider than the map.
+_LEAST_NUMBERED_SHARE = 0.01  # A smaller part has no room for its number.
 
 
 def policies_size(view: View) -> Size:

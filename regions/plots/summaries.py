@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from regions.search.optimization import Optimum
     from regions.verification import Verification
 
-_MOST_PARAMETERS_DRAWN = 4
+_MOST_PARAMETERS_DRAWN = 4  # A card should be small and quick, and the panels grow with the square.
 
 
 def _facts(result: Result, own: Mapping[str, object]) -> html.Html:

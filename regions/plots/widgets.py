@@ -9,6 +9,7 @@ import numpy as np
 from parametric.algebra.numbers import exact, to_float
 from parametric.algebra.wording import share_text
 from parametric.display.figures import detached_axes, figure_of
+from parametric.display.pictures import PIXELS_PER_INCH
 from parametric.errors import Error
 from parametric.support import html
 from regions.boxes import SCALE
@@ -19,10 +20,9 @@ from regions.plots.views import View
 if TYPE_CHECKING:
     from regions.partitioning import Partition
 
-_STEPS = 100
-_SAMPLES = 64
-_KEPT_THRESHOLDS = 16
-_PIXELS_PER_INCH = 90
+_STEPS = 100  # Of a slider: one for every few pixels.
+_SAMPLES = 64  # Enough for a rough range of the values.
+_KEPT_THRESHOLDS = 16  # Each holds a whole partition.
 
 
 def interact(
@@ -102,8 +102,8 @@ class _Sliders:
         partition, fix = self._partition(), {name: slider.value for name, slider in self._slices.items()}
         size, image = map_size(View(partition.region, fix)), io.BytesIO()
         ax = plot_partition(partition, detached_axes(size), fix=fix, **self._options)
-        figure_of(ax).savefig(image, format="png", dpi=1.5 * _PIXELS_PER_INCH, facecolor="white")
-        self._image.value, self._image.width = image.getvalue(), round(size[0] * _PIXELS_PER_INCH)
+        figure_of(ax).savefig(image, format="png", dpi=1.5 * PIXELS_PER_INCH, facecolor="white")
+        self._image.value, self._image.width = image.getvalue(), round(size[0] * PIXELS_PER_INCH)
         self._status.value = html.note(f"{share_text(partition.coverage)} decided, in {len(partition.leaves):,} boxes")
 
 

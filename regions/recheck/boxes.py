@@ -22,7 +22,7 @@ from regions.boxes import Box, Point
 from regions.recheck.cells import Cell, Factorisations, Sides, Undecided
 from regions.recheck.obligations import Obligations
 
-_MOST_CORNERS = 64
+_MOST_CORNERS = 64  # All those of six parameters; each takes an exact solve.
 # After this many cells of one box have failed, its corners are tried, and so are the slow methods.
 _PATIENCE = 12
 

@@ -15,7 +15,7 @@ from parametric.algebra.rational import RationalFunction
 Sides = tuple[tuple[fmpq, fmpq], ...]
 ANY_SIGN = frozenset({-1, 0, 1})
 
-_MOST_COEFFICIENTS = 20_000
+_MOST_COEFFICIENTS = 20_000  # Bounds the time of one Bernstein expansion in exact arithmetic.
 
 
 class Undecided(Exception):

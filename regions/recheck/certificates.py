@@ -15,7 +15,7 @@ from parametric.statespace.sparse import Rows
 from parametric.support.arrays import Ints, starts_of
 from regions.recheck.cells import Cell, Undecided, bernstein
 
-_MOST_VERTICES = 1024
+_MOST_VERTICES = 1024  # Each is a choice in a game that is solved in exact arithmetic.
 
 
 def bound(problem: Problem, cell: Cell, *, upper: bool) -> Sequence[fmpq]:

@@ -25,7 +25,7 @@ from regions.recheck.cells import Cell, Undecided
 from regions.recheck.comparisons import LARGE, Comparison
 
 _ORDERS = (Op.LESS, Op.AT_MOST, Op.AT_LEAST, Op.GREATER)
-_MOST_NESTING_STATES = 300
+_MOST_NESTING_STATES = 300  # A nested condition takes a proof for each state.
 
 # Given a cell, the truth value to prove, and whether slow methods may be used, it raises Undecided or returns.
 Obligation = Callable[[Cell, bool, bool], None]

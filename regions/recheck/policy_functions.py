@@ -16,7 +16,7 @@ from parametric.solving.conditions import ALLOWED_SIGNS
 from parametric.support.arrays import Ints
 from regions.recheck.cells import Cell, Undecided
 
-_MOST_POLICIES = 32
+_MOST_POLICIES = 32  # Each takes a solution function of its own.
 
 
 class _Policy:

@@ -12,7 +12,7 @@ from parametric.reduction.problem import Problem
 from parametric.support.arrays import Floats, Ints, owners
 from regions.bounds.bernstein import degrees_of
 
-_POLICY_PRECISION = 1e-6
+_POLICY_PRECISION = 1e-6  # The policy only steers the descent, so a nearly optimal one will do.
 # Stands in for a parameter that is zero, so that a monomial can be divided by it.
 _NEARLY_ZERO = 1e-100
 

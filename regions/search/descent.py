@@ -7,6 +7,7 @@ import numpy as np
 
 from parametric.support.arrays import Floats
 from parametric.support.calls import check_cancelled
+from parametric.support.workers import LANES
 from regions.analysis import Analysis
 from regions.bounds.bernstein import NEGATIVE, POSITIVE, ZERO
 from regions.boxes import SCALE, Boxes
@@ -19,15 +20,14 @@ Loss = Callable[[Floats], tuple[float, Floats]]
 
 # The search keeps this far from the region's border, where the graph may change.
 _MARGIN = 2.0**-24
-_STEP = 2.0**-22
-_PRECISION = 1e-10
-# Fewer differences than this fit in one set of vector lanes.
-_LEAST_AXES_FOR_ADJOINT = 16
-_MOST_EVALUATIONS = 300
-_UNDEFINED_LOSS = 1e4
-_PENALTY, _CLEARANCE = 1e3, 1e-3
-_REPAIRS = 30
-_MOST_LEAPS = 8
+_STEP = 2.0**-22  # Of a finite difference: small, and yet far above the error of the values.
+_PRECISION = 1e-10  # Differences divide the error of the values by the step.
+_LEAST_AXES_FOR_ADJOINT = LANES  # Fewer differences than this fit in one set of vector lanes.
+_MOST_EVALUATIONS = 300  # A descent that is stuck must leave time for other starts and for proofs.
+_UNDEFINED_LOSS = 1e4  # Worse than the compressed costs, and finite, as the line search needs.
+_PENALTY, _CLEARANCE = 1e3, 1e-3  # Steep outside the constraints, and starting a little inside them.
+_REPAIRS = 30  # Halvings of the way back to a valid place: the shortest is a billionth of it.
+_MOST_LEAPS = 8  # Each costs a gradient, and the descent goes on from the last.
 
 
 class ScaledRegion:

@@ -23,9 +23,10 @@ from regions.search.slopes import Enclosure, Slopes, plain_equations
 
 _log = logging.getLogger("regions")
 
+# Costs are rough counts of nanoseconds, as in `solution_functions`.
 _COST_PER_EDGE = 4_000
 _COST_PER_COEFFICIENT = 20_000
-_ALLOWANCE = 2e9
+_ALLOWANCE = 2e9  # Spent once for each reduction, so that a function that is out of reach delays little.
 
 
 def closed_forms(lifting: Lifting, allowance: float) -> list[RationalFunction] | None:

@@ -10,7 +10,7 @@ from regions.analysis import Analysis
 from regions.bounds.bernstein import NEGATIVE, POSITIVE, degrees_of
 from regions.boxes import Box
 
-_PASSES = 2
+_PASSES = 2  # A side that one constraint has narrowed can let an earlier one narrow more.
 
 # A constant and a coefficient for some axes, of a sum that must not be negative.
 _Inequality = tuple[Fraction, dict[int, Fraction]]

@@ -9,7 +9,7 @@ import numpy as np
 from parametric.reduction.problem import Problem
 from parametric.support.arrays import Floats, Ints, Mask, owners
 
-_MOST_VISITS = 2_000_000
+_MOST_VISITS = 2_000_000  # The search runs in Python, and giving up only loses signs.
 # The most states in one search, for each pass over the pairs. Searches that fail are the costly ones.
 _REACHES = (8, 8, 64, 64, 1000)
 

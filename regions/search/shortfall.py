@@ -18,7 +18,7 @@ from regions.search.objective import FINE_PRECISION, Objective
 _SIGN_OF_COST = {Op.LESS: 1, Op.AT_MOST: 1, Op.GREATER: -1, Op.AT_LEAST: -1}
 # How sharply a conjunction's loss follows its worst part.
 _SHARPNESS = 50.0
-_MOST_NESTING = 16
+_MOST_NESTING = 16  # Bounds the recursion; deeper parts are left to refinement.
 
 
 class Comparison:

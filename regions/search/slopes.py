@@ -25,11 +25,11 @@ from regions.bounds.lifting import Lifting, Request
 from regions.boxes import Box, Boxes
 from regions.search.orders import Order
 
-_TINY = 1e-280
-_MOST_UNROLLED_EDGES = 300_000
-_NUMBERS_PER_CALL = 2**22
-_COARSE_PRECISION = 1e-3
-_DETERRENT = 2.0**16
+_TINY = 1e-280  # Far enough above underflow for the relative error bound of a sum to hold.
+_MOST_UNROLLED_EDGES = 300_000  # A step bound is unrolled into a copy of the model for each step.
+_NUMBERS_PER_CALL = 2**22  # 32 MB of floats.
+_COARSE_PRECISION = 1e-3  # A slope is multiplied by a small width, or only its sign is used.
+_DETERRENT = 2.0**16  # Large, so that the bound avoids beaten choices; a power of two, so that it is exact.
 
 
 def plain_equations(problem: Problem, states: Ints) -> tuple[Problem, Ints] | None:

@@ -29,7 +29,7 @@ from parametric.support.arrays import Ints
 
 Key = TypeVar("Key", bound=Hashable)
 
-_BLOCK_CHARACTERS = 2**16
+_BLOCK_CHARACTERS = 2**16  # Many lines for each split, and still little memory.
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(/[1-9][0-9]*|(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?)")
 _REWARDS = r"(?:\[(?P<rewards>(?:[^\[\]]|\[[^\[\]]*\])*+)\])?"
 _STATE = re.compile(rf'(?:!(?P<rate>\S+)\s*)?{_REWARDS}(?P<labels>(?:\s*+(?:"[^"]+"|[^\s"\[\]!][^\s"]*+))*+)\s*')

@@ -19,7 +19,7 @@ from parametric.support.arrays import Ints, Longs, Mask, indices_of, owners, sta
 from parametric.support.files import FilePath, read_source
 from parametric.support.settings import limits
 
-_SURELY_A_RATE = fmpq(1001, 1000)
+_SURELY_A_RATE = fmpq(1001, 1000)  # No rounding of printed digits takes a probability this far above 1.
 _KINDS = {"DTMC": Kind.DTMC, "IDTMC": Kind.DTMC, "MDP": Kind.MDP, "IMDP": Kind.MDP, "CTMC": Kind.CTMC}
 _KIND = re.compile(r"#\s*Transitions\s*\((\w+)\)", re.IGNORECASE)
 _REWARD_NAME = re.compile(r'#\s*Reward structure:?[ \t]*"([^"\n]*)"', re.IGNORECASE)

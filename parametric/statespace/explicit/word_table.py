@@ -10,7 +10,7 @@ from parametric.support.arrays import Ints, Longs, Mask, Words, distinct_with_pl
 _HEAD = re.compile(r"(?P<comments>(?:\s*+#.*+)*+)\s*+(?P<first>.*)")
 _COMMENT = re.compile(rb"#.*")
 _INTERVAL_BLANKS = re.compile(rb"(?<=[\[,])[ \t]+|[ \t]+(?=[,\]])")
-_MOST_DIGITS = 18
+_MOST_DIGITS = 18  # Any number of this length fits in 64 bits.
 _LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 

@@ -18,7 +18,7 @@ from parametric.support.arrays import Ints, Longs, starts_of
 from parametric.support.progress import Progress
 from parametric.support.settings import limits
 
-_LARGEST_COUNT = 2**31 - 2
+_LARGEST_COUNT = 2**31 - 2  # Counts, and one more, must fit in 32 bits.
 _STATES_PER_QUESTION = 50  # What Python has to work out costs at least as much as this many states.
 _NO_AGENDA = np.zeros(0, np.int32)
 

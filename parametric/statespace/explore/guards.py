@@ -17,9 +17,9 @@ from parametric.statespace.explore.layout import Field, Layout
 from parametric.statespace.explore.ranges import Intervals, allowed_values, conjuncts, intersection
 from parametric.support.arrays import Longs
 
-_CHUNK_BITS = 9
-_TESTS_FOR_WIDE_TABLE = 16
-_LARGEST_TABLE = 2**23
+_CHUNK_BITS = 9  # A table over this many bits is small enough to build for any variable.
+_TESTS_FOR_WIDE_TABLE = 16  # A wider variable must save this many tests to pay for its table.
+_LARGEST_TABLE = 2**23  # Words: 64 MB.
 
 
 class GuardTables(NamedTuple):

@@ -17,7 +17,7 @@ from parametric.support.settings import limits
 
 _Box = dict[str, tuple[int, int]]
 
-_SMALL_BOX = 4096
+_SMALL_BOX = 4096  # Valuations that are tried one by one in a kernel, since halving runs in Python.
 _STEPS_FOR_A_BOX = 256  # Bounding the condition on a box costs about as much as testing it on this many states.
 
 

@@ -14,8 +14,8 @@ from parametric.support.arrays import Longs
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-_LONGEST_BLOCK = 2**16
-_CALL_SECONDS = 0.05
+_LONGEST_BLOCK = 2**16  # States; by then the cost of a call no longer shows.
+_CALL_SECONDS = 0.05  # A kernel cannot be interrupted, so each call is kept about this short.
 
 
 class Index:

@@ -22,7 +22,7 @@ from parametric.statespace.sparse import Constraint, Rewards, Rows, StateSpace
 from parametric.statespace.weights import Weights
 from parametric.support.arrays import Ints, Longs, Mask, mask_of
 
-_KEPT_EXPLORATIONS = 4
+_KEPT_EXPLORATIONS = 4  # Each holds a whole state space.
 _KEPT_EDGES = 4_000_000  # In all but the newest exploration.
 
 

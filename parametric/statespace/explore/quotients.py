@@ -9,7 +9,7 @@ from parametric.statespace.explore.ranges import Ranges
 
 Quotient = tuple[Expression, Expression]  # Two integer expressions, the second positive, or 0 after a division by 0.
 
-_LARGEST_TREE = 200
+_LARGEST_TREE = 200  # Clearing denominators copies subtrees, so a large tree would grow too much.
 
 
 def over_integers(node: Apply, ranges: Ranges) -> tuple[Expression, Expression] | None:

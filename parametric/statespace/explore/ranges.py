@@ -11,7 +11,7 @@ Span = tuple[int | Fraction, int | Fraction]
 Intervals = list[tuple[int, int]]  # Closed, disjoint and in order.
 
 _EITHER: Span = (0, 1)
-_WIDEST = 2**512
+_WIDEST = 2**512  # Far beyond any machine integer; it keeps nested powers from growing without end.
 
 
 class Ranges:
