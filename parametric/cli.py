@@ -82,7 +82,6 @@ def _info(options: argparse.Namespace) -> int:
 def _check(options: argparse.Namespace) -> int:
     from parametric.checking.check import check
     from parametric.checking.result import value_text
-    from parametric.checking.stepwise import StepwisePolicy
 
     model, point = commands.load_model(options), read_assignments(options.at, "--at")
 
@@ -94,9 +93,12 @@ def _check(options: argparse.Namespace) -> int:
         if result.has_values:
             lines += _listing(result.values, fields, "values", "value", value_text)
         if options.policy and (policy := result.policy) is not None:
-            if isinstance(policy, StepwisePolicy):
+            if policy.steps is not None:
                 lines.append(f"The best action depends on the steps left; with all {policy.steps} left:")
                 fields["steps_left"], policy = policy.steps, policy.with_steps_left(policy.steps)
+            elif policy.memory:
+                lines.append(f"The best action also depends on: {', '.join(policy.memory)}")
+                fields["memory"] = policy.memory
             lines += _listing(policy, fields, "policy", "action", "[{}]".format)
         return "\n".join(lines), fields
 

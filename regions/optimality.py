@@ -11,7 +11,6 @@ from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
 from parametric.checking.policy import Policy
 from parametric.errors import Error
-from parametric.graph.graph import Graph, keep_choices
 from parametric.language.properties import Property, Query, Threshold
 from parametric.solving.conditions import Condition, sign_condition
 from parametric.solving.derivation import Derivation
@@ -22,7 +21,7 @@ from parametric.statespace.model import Model
 from parametric.statespace.points import signs_at
 from parametric.statespace.region_syntax import Region
 from parametric.statespace.sparse import Constraint
-from parametric.support.arrays import Longs, gather_segments, mask_of
+from parametric.support.arrays import Longs, gather_segments
 from regions.analysis import Leaves, Verdict
 from regions.bounds.domain import Domain
 from regions.boxes import Boxes
@@ -120,16 +119,11 @@ class Optimality:
         weights = [functions[index] for index in np.intersect1d(taken, explored).tolist()]
         return [sign_condition(weight, sign_at(weight, point)) for weight in weights if not weight.is_constant()]
 
-    def _reached_choices(self, policy: Policy) -> bytes:
-        """Policies that differ only in states that they never reach count as one."""
-        space = self._piecewise.model.explore()
-        chain = Graph(keep_choices(space.rows, mask_of(policy.choices, space.rows.num_choices)))
-        return policy.choices[chain.reachable(space.initial)].tobytes()
-
     def _number(self, piece: Piece) -> int | None:
         if isinstance(piece.value, float) and math.isnan(piece.value):
             return None
-        key = None if piece.policy is None else self._reached_choices(piece.policy), piece.value
+        # Policies that differ only in states that they never reach count as one.
+        key = None if piece.policy is None else piece.policy.reached_choices().tobytes(), piece.value
         if key not in self._numbers:
             self.answers.append((piece.policy, piece.value))
             self._numbers[key] = len(self.answers) - 1

@@ -30,7 +30,7 @@ _BOXES_PER_BATCH = 2048  # A box takes only signs of known functions, so the siz
 class PolicyRegion:
     """At every point of the boxes, `policy` is optimal from the initial state and `value` is the optimum."""
 
-    policy: Policy | None  # None where being optimal takes memory.
+    policy: Policy | None  # None where steps are the only bound.
     value: RationalFunction | float  # A float is an infinity.
     boxes: BoxList
 

@@ -169,7 +169,7 @@ class _Job:
         return StateResults(self._evaluator.queries.space(True), value, Bounds(lower, upper))
 
     @public
-    def policy(self, expression: Expression) -> Policy | StepwisePolicy | None:
+    def policy(self, expression: Expression) -> Policy | None:
         model = self._evaluator.queries.model
         if not model.kind.has_choices:
             return None
@@ -187,4 +187,6 @@ class _Job:
             job = _Job(self._evaluator, exact, self._precision / steps, None)
             point = self._points.points[0]
             return StepwisePolicy(model, query, steps, point, lambda shorter: job.table(shorter, True).value[:, 0])
-        return optimal_policy(model, query, self._points.points[0], None if exact else self._precision)
+        reads = query.footprint(model.kind)
+        memory = reads.is_conditional or (query.is_probability and reads.is_bounded and step_bound(query) is None)
+        return optimal_policy(model, query, self._points.points[0], None if exact else self._precision, memory=memory)

@@ -11,7 +11,6 @@ import numpy as np
 from parametric.algebra.numbers import to_text
 from parametric.checking.policy import Policy
 from parametric.checking.states import StateResults
-from parametric.checking.stepwise import StepwisePolicy
 from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.support.arrays import Floats
@@ -26,7 +25,7 @@ class Result:
         checked: Property,
         value: Any,
         find_bounds: Callable[[], tuple[Any, Any]],
-        find_policy: Callable[[], Policy | StepwisePolicy | None],
+        find_policy: Callable[[], Policy | None],
         values: StateResults | None,
         axes: Mapping[str, Floats],
         times: list[Fraction] | None,
@@ -77,7 +76,7 @@ class Result:
         return self._values
 
     @cached_property
-    def policy(self) -> Policy | StepwisePolicy | None:
+    def policy(self) -> Policy | None:
         """An optimal policy of an MDP, found on first use. None for a chain."""
         return self._find_policy()
 

@@ -16,11 +16,11 @@ from parametric.graph.components import components_of
 from parametric.support.arrays import Floats, Ints, Mask, indices_of
 from parametric.support.kernels import kernel
 
-_SLACK = 1e-9
-_WIDEST = 12
-_MOST_DECISIONS = 100_000
-_MOST_REMEMBERED = 50_000_000
-_RIVALS = 300  # A decision is compared with so many of the next smaller ones.
+_SLACK = 1e-9  # Loosens the threshold by more than rounding can lose, so that the optimum stays a lower bound.
+_WIDEST = 12  # With more open nodes few decisions beat another, and their number explodes.
+_MOST_DECISIONS = 100_000  # Each node doubles and sorts them, so beyond this HiGHS gets the time instead.
+_MOST_REMEMBERED = 50_000_000  # 200 MB of indices for the way back.
+_RIVALS = 300  # A decision is compared with so many of the next smaller ones, as all pairs would be quadratic.
 
 
 def narrow_optimum(system: Contracted, threshold: float, below: int, deadline: float) -> Answer | None:

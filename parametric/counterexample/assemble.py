@@ -132,6 +132,10 @@ def minimal(claim: ReachabilityBound, seconds: float) -> Iterator[Subsystem]:
     """A first guess, in case the search is cut short, and then the best."""
     if claim.timed:
         raise UnsupportedError("a minimal subsystem for a time bound is not supported; use kind='subsystem'")
+    if claim.on_product:
+        raise UnsupportedError(
+            "a minimal subsystem for a cost bound or an earliest step is not supported; use kind='subsystem'"
+        )
     deadline, violation = time.monotonic() + seconds, Violation(claim)
 
     def certified(best: Smallest, ended: float) -> Subsystem:
@@ -193,7 +197,7 @@ def _sub_model(violation: Violation, states: Mask, choices: Mask, edges: Mask) -
     model, space, graph = violation.claim.model, violation.space, violation.graph
     missing = ~edges & violation.edges_within(states) & violation.moving[graph.edge_state] & choices[graph.edge_choice]
     if not missing.any():
-        return model.restrict(states, choices, violation.claim.stop, violation.claim.depth)
+        return violation.restrict(states, choices)
     # Commands that were left out join some of these states too.
     size = space.rows.num_states
     values = space.values.regroup(np.arange(size, dtype=np.int32), size + 1, space.initial)
@@ -203,8 +207,8 @@ def _sub_model(violation: Violation, states: Mask, choices: Mask, edges: Mask) -
 
 
 def _evidence(violation: Violation, chain: SearchGraph) -> Evidence:
-    space, matrix = violation.space, chain.matrix(chain.probability)
-    if not space.kind.has_choices:
-        return Evidence(space.values.describe, chain.state, chain.root, chain.goal, matrix)
+    pairs, matrix = violation.pairs, chain.matrix(chain.probability)
+    if not violation.space.kind.has_choices:
+        return Evidence(pairs.describe, chain.state, chain.root, chain.goal, matrix, pairs=pairs)
     actions = ["" if done else violation.action(choice) for choice, done in zip(chain.choice, chain.goal, strict=True)]
-    return Evidence(space.values.describe, chain.state, chain.root, chain.goal, matrix, actions, chain.step)
+    return Evidence(pairs.describe, chain.state, chain.root, chain.goal, matrix, actions, chain.step, pairs)

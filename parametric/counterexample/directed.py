@@ -28,11 +28,11 @@ from parametric.support.progress import Progress
 Run = tuple[int, ...]
 Heuristic = Callable[[dict[str, int | bool]], float]
 
-_FEWEST_STEPS = 32  # The mean number of uniformised steps before the deadline lies between these two.
-_MOST_STEPS = 4096
-_MOST_NUMBERS = 2**26
-_TIE = 1 - 1e-12
-_WIDENING = 10
+_FEWEST_STEPS = 32  # Uniformised steps before the deadline, on average. Few are cheap, and faster states raise it.
+_MOST_STEPS = 4096  # Each run stores a number for each step, so faster states are estimated coarsely.
+_MOST_NUMBERS = 2**26  # 512 MB of floats, which a laptop can spare.
+_TIE = 1 - 1e-12  # Runs that differ by rounding alone count as equal, so that one can be dropped.
+_WIDENING = 10  # Each search starts afresh. At this factor the narrower ones cost little beside the last.
 
 
 @dataclass(frozen=True)

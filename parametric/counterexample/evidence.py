@@ -9,14 +9,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from parametric.algebra.wording import number_text
-from parametric.checking.states import state_text
+from parametric.checking.states import Pairs, state_text
 from parametric.counterexample.flow import by_best_path
 from parametric.support.arrays import Ints, Longs, Mask
 from parametric.support.diagram import Edge, Node
 
-Values = dict[str, int | bool]
+Values = dict[str, Any]
 
-_FEW_VARIABLES = 3
+_FEW_VARIABLES = 3  # What fits into the label of a node.
 
 
 def changes(before: Values, after: Values) -> Values:
@@ -34,6 +34,7 @@ class Evidence:
     matrix: csr_array  # The probabilities of the edges shown; for a CTMC, those of its jumps.
     actions: Sequence[str] | None = None  # For each node of an MDP.
     step: Ints | None = None
+    pairs: Pairs | None = None  # What `state` indexes, unless the states were found on the fly.
 
     @property
     def size(self) -> int:
@@ -84,6 +85,10 @@ class Evidence:
 
     def to_data(self) -> dict[str, Any]:
         nodes: list[dict[str, Any]] = [{"state": self.values(node)} for node in range(self.size)]
+        memory = self.pairs.memory if self.pairs else {}
+        for node in nodes if memory else ():
+            amounts = {name: node["state"].pop(name) for name in memory}
+            node["memory"] = {name: each if isinstance(each, int) else str(each) for name, each in amounts.items()}
         for key, column in ("goal", self.goal), ("action", self.actions), ("step", self.step):
             for node, entry in zip(nodes, np.asarray(column).tolist(), strict=True) if column is not None else ():
                 node[key] = entry

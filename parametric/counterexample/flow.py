@@ -14,10 +14,10 @@ from parametric.support.kernels import kernel
 
 LEAST_THRESHOLD = 1e-200  # Underflow cannot matter above this.
 
-_MOST_VISITS = 1e6
-_SWEEPS = 400
-_SETTLED = 1e-11
-_WORK_PER_CALL = 100_000_000
+_MOST_VISITS = 1e6  # Errors grow with the visits. Up to here, rounding stays far below the slack of the programs.
+_SWEEPS = 400  # A component that needs more mixes slowly, and is better solved directly.
+_SETTLED = 1e-11  # Well below the doubt that the searches allow an estimate.
+_WORK_PER_CALL = 100_000_000  # Edge visits. The kernel returns within a second, so that Ctrl-C is seen.
 
 
 class Equations:

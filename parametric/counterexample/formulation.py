@@ -20,7 +20,7 @@ from parametric.graph.graph import Graph
 from parametric.support.arrays import Floats, Ints, Mask, indices_of, ranks
 
 _LEAST_COEFFICIENT = 1e-8  # HiGHS would take one below 1e-9 for zero.
-_TINY = 1e-290
+_TINY = 1e-290  # A floor that keeps entries positive and their reciprocals finite.
 
 
 @dataclass(frozen=True, eq=False)

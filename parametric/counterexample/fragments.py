@@ -21,15 +21,15 @@ from parametric.support.arrays import Floats, Ints, Mask, indices_of, mask_of
 from parametric.support.progress import Progress
 
 _DOUBT = 1e-7  # An estimate this near the threshold, relatively, leaves the decision to the sound solver.
-_TINY = 1e-280
-_GROWTH = 0.2
-_POOL = 3  # Fragments are sought among this many times the nodes that whole paths need.
-_SMALL_POOL = 5000
-_PRUNING_ROUNDS = 8
-_SINGLE_TRIALS = 24
-_POLICY_ROUNDS = 6
-_RESOLUTION = 1000
-_MOST_UNROLLED = 2_000_000
+_TINY = 1e-280  # Below this, an estimate may have lost terms to underflow.
+_GROWTH = 0.2  # A round adds this share of nodes, so that the number of rounds is logarithmic.
+_POOL = 3  # Fragments are sought among this many times the nodes that whole paths need, to keep solves small.
+_SMALL_POOL = 5000  # Solves on so few nodes are quick, so a smaller pool would only lose fragments.
+_PRUNING_ROUNDS = 8  # Each costs several solves, and pruning only makes a valid answer smaller.
+_SINGLE_TRIALS = 24  # Failed attempts to drop one state. Each costs a solve.
+_POLICY_ROUNDS = 6  # Each repeats the whole search, and the subsystem is valid after any.
+_RESOLUTION = 1000  # A thousandth of the size is not worth a solve.
+_MOST_UNROLLED = 2_000_000  # Nodes. Beyond this, a chain is searched without its deadline, to save memory.
 
 
 def find_subsystem(violation: Violation, initial: int) -> Mask:

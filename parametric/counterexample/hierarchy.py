@@ -134,7 +134,8 @@ class Hierarchy(View):
         matrix = csr_array((probability, (nodes.searchsorted(source), nodes.searchsorted(target))), (len(nodes),) * 2)
         actions = evidence.actions and [evidence.actions[node] * (node not in owner) for node in nodes.tolist()]
         root, step = int(nodes.searchsorted(evidence.root)), None if evidence.step is None else evidence.step[nodes]
-        abstract = Evidence(evidence.describe, evidence.state[nodes], root, evidence.goal[nodes], matrix, actions, step)
+        state, goal = evidence.state[nodes], evidence.goal[nodes]
+        abstract = Evidence(evidence.describe, state, root, goal, matrix, actions, step, evidence.pairs)
         return abstract, [owner.get(node) for node in nodes.tolist()]
 
     @property

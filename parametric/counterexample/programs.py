@@ -16,7 +16,7 @@ SLACK = 3e-5  # How far to loosen a constraint: well clear of the tolerance of H
 _OPTIMAL = 0
 _OUT_OF_TIME = 1
 _INFEASIBLE = 2
-_ROUNDING = 1e-4
+_ROUNDING = 1e-4  # A bound that passes a whole number by the tolerance of HiGHS must not be rounded up.
 
 Term = tuple[Any, range]  # A matrix, or a number for a multiple of the identity, and the variables it applies to.
 

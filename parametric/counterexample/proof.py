@@ -13,21 +13,21 @@ from parametric.counterexample.reachability_bound import ReachabilityBound
 from parametric.elimination.exact import solve_exactly
 from parametric.graph.graph import Graph, keep_edges
 from parametric.language.properties import Direction, Probability, Until, Window
-from parametric.language.syntax import Label, Type
+from parametric.language.syntax import Kind, Label, Type
 from parametric.numeric.methods import bounds_at
 from parametric.reduction.prepare import prepare
 from parametric.reduction.problem import Time
 from parametric.statespace.explore.layout import Layout
 from parametric.statespace.explore.values import PackedValues
-from parametric.statespace.model import Model
 from parametric.statespace.points import signs_at
+from parametric.statespace.source import Explored
 from parametric.statespace.sparse import Rows, StateSpace
 from parametric.support.arrays import Floats, Ints, Longs, Mask, gather_segments, indices_of, ranks
 
 LOST = -1  # The target of an edge whose probability does not count.
 
-_PRECISION = 1e-6
-_FINE_PRECISION = 1e-10
+_PRECISION = 1e-6  # That of `check`. It decides all but near ties.
+_FINE_PRECISION = 1e-10  # About the most that floats deliver, and far cheaper than exact arithmetic.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +56,16 @@ def cut(rows: Rows, states: Mask) -> tuple[Rows, Ints]:
 
 def with_sink(rows: Rows) -> Rows:
     """The LOST edges lead to one more state."""
-    sink = np.int32(rows.num_states)
+    target = np.where(rows.target == LOST, np.int32(rows.num_states), rows.target)
+    return with_loop(replace(rows, choice_start=np.pad(rows.choice_start, (0, 1), "edge"), target=target))
+
+
+def with_loop(rows: Rows) -> Rows:
+    """The last state, which has no choice, gets a self-loop."""
     return Rows(
-        np.append(rows.choice_start, rows.choice_start[-1] + 1),
+        np.append(rows.choice_start[:-1], rows.choice_start[-1] + 1),
         np.append(rows.edge_start, rows.edge_start[-1] + 1),
-        np.append(np.where(rows.target == LOST, sink, rows.target), sink),
+        np.append(rows.target, np.int32(rows.num_states - 1)),
         np.append(rows.weight, np.int32(ONE)),
     )
 
@@ -73,10 +78,10 @@ class Proof:
         self._reached = live_graph(part.rows).reachable(part.initial)
         rows, self._choices = cut(part.rows, self._reached)
         self._entry = ranks(self._reached)[part.initial]
-        model = _as_model(claim.model, part.functions, with_sink(rows), part.goal[self._reached], self._entry)
+        source = _labelled(claim.model.kind, part.functions, with_sink(rows), part.goal[self._reached], self._entry)
         path = Until(Label(Type.BOOL, "stay"), Label(Type.BOOL, "goal"), part.windows)
-        query = Probability(Type.REAL, Direction.MAX if model.kind.has_choices else None, None, path)
-        self._prepared = prepare(model, query, all_states=True, lump=False, policy=policy)
+        query = Probability(Type.REAL, Direction.MAX if source.kind.has_choices else None, None, path)
+        self._prepared = prepare(source, query, all_states=True, lump=False, policy=policy)
         self._signs = signs_at(part.functions, part.point)
         self._reduction = self._prepared.reduce(self._signs)
         self._states = self._reduction.state_map[self._entry]
@@ -134,12 +139,12 @@ class Proof:
         return chosen
 
 
-def _as_model(like: Model, functions: FunctionTable, rows: Rows, goal: Mask, initial: Ints) -> Model:
+def _labelled(kind: Kind, functions: FunctionTable, rows: Rows, goal: Mask, initial: Ints) -> Explored:
     size = rows.num_states
     labels = {"goal": np.append(goal, False).copy, "stay": np.append(np.ones_like(goal), False).copy}
     values = PackedValues(functions, Layout(), np.zeros((size, 1), np.int64), labels, size)
     actions = np.zeros(rows.num_choices, np.int32)
-    return Model.from_space(StateSpace(like.kind, functions, rows, initial, values, {}, (), actions, ("",)), like)
+    return Explored(StateSpace(kind, functions, rows, initial, values, {}, (), actions, ("",)))
 
 
 def losing(rows: Rows, lost: Mask) -> Rows:

@@ -1,7 +1,7 @@
 """What a property claims, in the one form that a counterexample refutes: `stay U goal` is improbable."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from parametric.algebra.numbers import exact
@@ -10,8 +10,9 @@ from parametric.errors import Error, UnsupportedError
 from parametric.language.evaluation import evaluate
 from parametric.language.properties import Direction, Filter, Probability, Property, Query, Threshold, Until, Window
 from parametric.language.syntax import FALSE, Apply, Expression, Label, Op, Type
-from parametric.language.traversal import disjunction, has_operator, negate
+from parametric.language.traversal import has_operator
 from parametric.reduction.plan import Request
+from parametric.reduction.queries.costs import stop_of
 from parametric.reduction.windows import span
 from parametric.statespace.explore.depth import Depth, step_depth
 from parametric.statespace.model import Model
@@ -31,11 +32,13 @@ class ReachabilityBound:
     model: Model
     checked: Property
     point: tuple[Fraction, ...]
+    query: Probability
     path: Until  # Never negated.
     threshold: Fraction
     strict: bool
     dual: bool  # Whether the user wrote a lower bound on the paths outside `path`.
     horizon: Fraction | None  # Steps, or time in a CTMC. Negative if no path counts.
+    on_product: bool  # Whether a memory keeps track of the windows. Then there is no horizon.
 
     @property
     def timed(self) -> bool:
@@ -47,7 +50,7 @@ class ReachabilityBound:
 
     @property
     def windows(self) -> tuple[Window, ...]:
-        return self.path.windows
+        return () if self.on_product else self.path.windows
 
     @property
     def is_nested(self) -> bool:
@@ -56,7 +59,7 @@ class ReachabilityBound:
     @property
     def stop(self) -> Expression:
         """Where exploration can end."""
-        return FALSE if self.is_nested else disjunction(self.path.goal, negate(self.path.stay))
+        return FALSE if self.is_nested else stop_of(self.path if self.on_product else replace(self.path, windows=()))
 
     @property
     def depth(self) -> Depth | None:
@@ -126,11 +129,10 @@ def _claim(
             "write P instead of Pmin or Pmax",
             position,
         )
-    if any(window.cost is not None for window in path.windows):
-        raise UnsupportedError("counterexamples for cost bounds are not supported", position)
-    wait, horizon = span(Request(model, query, None, False, False, False), path.windows)
-    if wait is not None:
-        raise UnsupportedError("counterexamples take deadlines such as F<=10, but no earliest step or time", position)
+    is_costly = any(window.cost is not None for window in path.windows)
+    wait, horizon = (None, None) if is_costly else span(Request(model, query, None, False, False, False), path.windows)
+    if wait is not None and model.kind.has_rates:
+        raise UnsupportedError("counterexamples take deadlines such as F<=10, but no earliest time", position)
     if bound.bound.is_stateful:
         raise UnsupportedError("a counterexample needs a bound that does not depend on the state", bound.bound.position)
     number = exact(evaluate(bound.bound, dict(zip(model.parameters, point, strict=True))))
@@ -138,9 +140,11 @@ def _claim(
         model,
         checked,
         point,
+        query,
         Until(path.stay, path.goal, path.windows),
         threshold=1 - number if dual else number,
         strict=relation in (Op.LESS, Op.GREATER),
         dual=dual,
-        horizon=horizon,
+        horizon=horizon if wait is None else None,
+        on_product=is_costly or wait is not None,
     )

@@ -20,8 +20,8 @@ from parametric.statespace.model import Model
 from parametric.statespace.points import read_point
 from parametric.support.calls import GRACE_SECONDS, Clock, OutOfTime, interruptibly
 
-_PATHS = 10_000
-_TIMED_PATHS = 100
+_PATHS = 10_000  # Loops can need endless paths, and nobody reads more.
+_TIMED_PATHS = 100  # Fewer, as each needs a timed solve of its own.
 
 
 def explain(

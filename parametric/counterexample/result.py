@@ -25,8 +25,8 @@ from parametric.support.arrays import Ints
 from parametric.support.diagram import Edge, Node
 from parametric.support.text import counted
 
-_SHOWN_PATHS = 5
-_SHOWN_STEPS = 40
+_SHOWN_PATHS = 5  # A summary only; `.paths` has them all.
+_SHOWN_STEPS = 40  # About a screen for each path.
 _UP_TO_SEMICOLON = re.compile(r"(?://[^\n]*|/\*.*?\*/|[^;])*;?", re.DOTALL)
 
 
@@ -76,7 +76,7 @@ class Counterexample(View):
     @cached_property
     def policy(self) -> PartialPolicy | dict[int, PartialPolicy] | None:
         """The actions of an MDP in these states; under a step bound, for each number of steps taken so far."""
-        return policy_of(self._claim, self._evidence)
+        return policy_of(self._evidence)
 
     @property
     def _subject(self) -> str:

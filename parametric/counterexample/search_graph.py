@@ -11,25 +11,14 @@ from scipy.sparse import csr_array
 
 from parametric.algebra.numbers import to_float
 from parametric.algebra.table import ZERO, FunctionTable
-from parametric.counterexample.proof import LOST, Part, Proof, cut, live_graph, losing
+from parametric.counterexample.proof import LOST, Part, Proof, cut, live_graph, losing, with_sink
 from parametric.counterexample.reachability_bound import ReachabilityBound
 from parametric.counterexample.violation import Violation
 from parametric.graph.attraction import attract
 from parametric.graph.graph import Graph, keep_choices, keep_edges
+from parametric.reduction.product import counting_steps, product
 from parametric.statespace.sparse import Rows
-from parametric.support.arrays import (
-    Floats,
-    Ints,
-    Mask,
-    distinct,
-    gather_segments,
-    indices_of,
-    mask_of,
-    owners,
-    ranks,
-    starts_of,
-)
-from parametric.support.settings import limits
+from parametric.support.arrays import Floats, Ints, Mask, distinct, indices_of, mask_of, owners, ranks
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,24 +131,10 @@ def _merged(numbers: FunctionTable, rows: Rows) -> Rows:
 
 def _unrolled(search_graph: SearchGraph, steps: int) -> SearchGraph:
     """A layer of nodes for each step."""
-    rows, first_edge = search_graph.rows, search_graph.rows.edge_start[search_graph.rows.choice_start]
-    layers, targets, size, transitions = [], [], 0, 0
-    layer = np.array([search_graph.root], np.int32)
-    while len(layer):
-        layers.append(layer)
-        size += len(layer)
-        target = rows.target[gather_segments(first_edge, layer)[1]]
-        transitions += len(target)
-        limits.require("path_steps", transitions, "the number of transitions, once for each step of the bound,")
-        live = (target != LOST) & (len(layers) <= steps)
-        layer = np.unique(target[live])
-        targets.append(np.where(live, size + np.searchsorted(layer, target), LOST).astype(np.int32))
-    nodes = np.concatenate(layers)
-    choice_start, choices = gather_segments(rows.choice_start, nodes)
-    edge_start, edges = gather_segments(rows.edge_start, choices)
-    unrolled = Rows(choice_start, edge_start, np.concatenate(targets), rows.weight[edges])
-    step = owners(starts_of(np.array([len(layer) for layer in layers])))
-    goal = search_graph.goal[nodes] & (steps >= 0)
-    return SearchGraph(
-        search_graph.numbers, unrolled, 0, goal, search_graph.state[nodes], search_graph.choice[choices], step
-    ).trimmed()
+    rows, root = with_sink(search_graph.rows), np.array([search_graph.root], np.int32)
+    memory = counting_steps(np.arange(rows.num_states) < search_graph.size, max(steps, 0))
+    unfolded = product(rows, memory, root, limit="path_steps")
+    nodes, step = unfolded.state, unfolded.count(0).astype(np.int32)
+    rows = cut(unfolded.rows, np.arange(unfolded.rows.num_states) < len(nodes))[0]
+    goal, choice = search_graph.goal[nodes] & (steps >= 0), search_graph.choice[unfolded.choice]
+    return SearchGraph(search_graph.numbers, rows, 0, goal, search_graph.state[nodes], choice, step).trimmed()

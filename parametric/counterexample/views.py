@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 VERSION = 1
-DRAWN_NODES = 40
+DRAWN_NODES = 40  # More labels cannot be read in one figure.
 
 _DOT_SUFFIXES = (".dot", ".gv")
 

@@ -1,10 +1,11 @@
 """The explored model in which a claim fails, against which every counterexample is checked."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from math import prod
 
@@ -13,7 +14,8 @@ from flint import fmpq
 
 from parametric.algebra.numbers import to_fraction
 from parametric.algebra.wording import number_text
-from parametric.counterexample.proof import Part, Proof, losing
+from parametric.checking.states import Pairs
+from parametric.counterexample.proof import Part, Proof, losing, with_loop
 from parametric.counterexample.reachability_bound import ReachabilityBound
 from parametric.elimination.exact import Rationals
 from parametric.errors import Error, UnsupportedError
@@ -21,6 +23,11 @@ from parametric.evaluation.at_points import decide_at
 from parametric.graph.graph import Graph
 from parametric.language.syntax import Expression
 from parametric.language.traversal import has_operator
+from parametric.reduction.plan import Request
+from parametric.reduction.product import product
+from parametric.reduction.queries.costs import FAILED, LETTERS, MET, OPEN, cost_memory, verdicts
+from parametric.statespace.derived import Selection
+from parametric.statespace.model import Model
 from parametric.statespace.points import require_valid
 from parametric.statespace.sparse import Origins, StateSpace
 from parametric.support.arrays import Ints, Longs, Mask
@@ -40,20 +47,42 @@ class FaultyCertificate(RuntimeError):
 
 
 class Violation:
-    """Raises `PropertyHolds` unless the claim provably fails in some initial state."""
+    """Raises `PropertyHolds` unless the claim provably fails in some initial state.
+
+    If the claim is about a product, the states here are its pairs.
+    """
 
     def __init__(self, claim: ReachabilityBound, *, origins: bool = False) -> None:
         self.claim = claim
         self.space = _explore(claim, origins)
         require_valid(self.space, claim.point)
+        self.restrict: Callable[[Mask, Mask], Model] = partial(claim.model.restrict, stop=claim.stop, depth=claim.depth)
+        if claim.on_product:
+            self._unfold(self.space)
+        else:
+            self.pairs = Pairs(self.space.values, np.arange(self.space.rows.num_states, dtype=np.int32))
+            self.goal = satisfying(claim, self.space, claim.path.goal)
+            self.moving = satisfying(claim, self.space, claim.path.stay) & ~self.goal
         self.graph = Graph(self.space.rows)
-        self.goal = satisfying(claim, self.space, claim.path.goal)
-        self.moving = satisfying(claim, self.space, claim.path.stay) & ~self.goal
         self.whole = self.prove(self.space.initial)
         if not self.whole.refutes.any():
             raise too_close(claim) if self.whole.is_open else claim.holds(float(self.whole.upper.max()))
         order = np.argsort(-self.whole.lower, kind="stable")
         self.initial: Ints = self.space.initial[order[self.whole.refutes[order]]]  # The worst comes first.
+
+    def _unfold(self, space: StateSpace) -> None:
+        """The pair in which a path is decided is kept, so that it can be shown. The one end comes after it."""
+        claim = self.claim
+        request = Request(claim.model, claim.query, decide_at(claim.model, claim.point), False, False, False)
+        table = np.full((3, LETTERS), ~0, np.int32)
+        table[OPEN] = verdicts(OPEN, MET, FAILED)
+        memory = replace(cost_memory(request, space, claim.path), table=table)
+        unfolded = product(space.rows, memory, space.initial, claim.query.position)
+        behind = Selection(*(np.append(old, np.int32(-1)) for old in (unfolded.state, unfolded.choice, unfolded.edge)))
+        self.space = behind.of(space, with_loop(unfolded.rows), unfolded.entry)
+        self.restrict = claim.model.selected(self.space, behind, claim.stop).restrict
+        self.pairs = Pairs.of(space.values, unfolded.state, unfolded)
+        self.goal, self.moving = (np.append(unfolded.mode == mode, False) for mode in (MET, OPEN))
 
     @cached_property
     def numbers(self) -> Rationals:
@@ -147,9 +176,11 @@ class Violation:
 
 def _explore(claim: ReachabilityBound, origins: bool) -> StateSpace:
     """The choices of an MDP are named by their commands, if the model has any."""
+    costs = claim.query.footprint(claim.model.kind).edge_rewards
+    explore = partial(claim.model.explore, claim.stop, costs=costs, depth=claim.depth)
     with suppress(UnsupportedError):
-        return claim.model.explore(claim.stop, depth=claim.depth, origins=origins or claim.model.kind.has_choices)
-    return claim.model.explore(claim.stop, depth=claim.depth, origins=origins)
+        return explore(origins=origins or claim.model.kind.has_choices)
+    return explore(origins=origins)
 
 
 def satisfying(claim: ReachabilityBound, space: StateSpace, condition: Expression) -> Mask:

@@ -60,7 +60,7 @@ def _batch_table(result: Result) -> html.Html:
 
 def by_state_html(table: ByState[Any]) -> html.Html:
     """A column for each variable, and one for the value or the action."""
-    is_policy, names = isinstance(table, Policy), list(next(table.items())[0])[:_MOST_COLUMNS]
+    is_policy, names = isinstance(table, Policy), list(next(table.items(), [{}])[0])[:_MOST_COLUMNS]
     rows = (
         [*(_text(state.get(name, "")) for name in names), f"[{entry}]" if is_policy else _text(entry)]
         for state, entry in table.items()
@@ -69,10 +69,10 @@ def by_state_html(table: ByState[Any]) -> html.Html:
 
 
 def plot_policy(policy: Policy, ax: "Axes | None" = None) -> "Axes":
-    """The MDP, with the policy's choices emphasised."""
+    """The MDP, with the policy's choices emphasised. With memory they vary in a state, so its chain is shown."""
     from parametric.display.models import plot_model
 
-    return plot_model(policy.model, ax, policy=policy.choices)
+    return plot_model(policy.apply(), ax) if policy.memory else plot_model(policy.model, ax, policy=policy.choices)
 
 
 def plot_result(

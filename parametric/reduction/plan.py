@@ -19,6 +19,7 @@ from parametric.reduction.assumptions import Assumptions
 from parametric.reduction.bisimulation.lumping import lump, sweep
 from parametric.reduction.bisimulation.signatures import Merging
 from parametric.reduction.problem import Absorption, Decide, Inner, Problem, Steps, Time
+from parametric.reduction.product import Product
 from parametric.reduction.system import System, drop_edges, embed, restrict, trim
 from parametric.statespace.explore.depth import Ceiling, step_depth, time_depth
 from parametric.statespace.source import Source
@@ -41,6 +42,7 @@ class Plan:
     space: StateSpace
     pose: Callable[[Assumptions], ReducedProblem]
     classify: Callable[[Assumptions], ReducedProblem] | None = None  # If the graph of the posed problem will not do.
+    product: Product | None = None  # If a policy is lifted to its rows. Then the entries start with the initial states.
 
 
 class HasIntervals(Exception):
@@ -60,6 +62,7 @@ class Request:
     policy: bool
     ceiling: Ceiling | None = None
     limited: bool = True
+    count_steps: bool = False
 
     @property
     def maximize(self) -> bool:
@@ -68,6 +71,11 @@ class Request:
     @property
     def timed(self) -> bool:
         return self.source.kind.has_rates
+
+    @property
+    def remembers(self) -> bool:
+        """Whether a policy on a product is wanted. Its memory starts in the initial states."""
+        return self.policy and not self.all_states
 
     def refuse(self, what: str) -> UnsupportedError:
         return UnsupportedError(what, self.query.position)
@@ -97,6 +105,14 @@ class Request:
 
     def asked(self, space: StateSpace) -> Ints:
         return np.arange(space.rows.num_states, dtype=np.int32) if self.all_states or self.policy else space.initial
+
+    def starts(self, space: StateSpace) -> Ints:
+        """The asked states of a product."""
+        return space.initial if self.remembers else self.asked(space)
+
+    def system_of(self, space: StateSpace, unfolded: Product, final: Ints) -> System:
+        reward, lifts = _spread(ZERO, unfolded.rows.num_choices), () if self.remembers else None
+        return System(space.functions, Graph(unfolded.rows), reward, final, self.timed, unfolded.entry, lifts)
 
     def system(self, space: StateSpace, final: Ints | int, reward: Ints | int = ZERO) -> System:
         rows = space.rows

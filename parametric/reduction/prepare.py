@@ -39,15 +39,17 @@ def prepare(
     policy: bool = False,
     ceiling: Ceiling | None = None,
     limited: bool = True,
+    count_steps: bool = False,
 ) -> Prepared:
     """Explore as far as the query needs, and simplify in the ways that hold for all parameter values.
 
     `decide` answers conditions with nested operators. `all_states` maps every state of the whole model, not just
     the initial ones. Without `lump`, only the steps that pay for a single point are taken. `policy` asks for
-    `Reduction.lift_policy`, whose choices are indices into the rows of the problem and of the space.
+    `Reduction.lift_policy`, whose choices are indices into the rows of the problem and of the space. Without
+    `all_states`, costs and conditions give it on `Reduction.product`, and so do step bounds with `count_steps`.
     If `limited`, a step bound ends the exploration, and so does a time bound, given a `ceiling` on the rates.
     """
-    return _Prepared(Request(source, query, decide, all_states, lump, policy, ceiling, limited))
+    return _Prepared(Request(source, query, decide, all_states, lump, policy, ceiling, limited, count_steps))
 
 
 def _plan(request: Request) -> Plan:
@@ -63,9 +65,9 @@ class _Prepared:
         plan = _plan(request)
         self.space = plan.space
         self._request = request
-        self._pose = plan.pose
+        self._pose, self._product = plan.pose, plan.product
         self._classify = plan.classify or (lambda assumptions: classify(plan.pose(assumptions), assumptions))
-        self._asked = request.asked(plan.space)
+        self._asked = plan.space.initial if plan.product else request.asked(plan.space)
         self._known: deque[tuple[bool, dict[int, int], Reduction]] = deque(maxlen=_CACHED_REDUCTIONS)
         self._lock = threading.Lock()
 
@@ -92,9 +94,9 @@ class _Prepared:
             posed = (self._classify if qualitative else self._pose)(assumptions)
             assumptions.close()
             state_map = np.full(self.space.rows.num_states, UNDEFINED, np.int32)
-            state_map[self._asked] = posed.entry
+            state_map[self._asked] = posed.entry[: len(self._asked)]
             reduction = Reduction(
-                posed.problem, state_map, assumptions.assumed, assumptions.survives, posed.lift_policy
+                posed.problem, state_map, assumptions.assumed, assumptions.survives, posed.lift_policy, self._product
             )
             self._known.appendleft((qualitative, assumptions.consulted, reduction))
             return reduction

@@ -10,6 +10,7 @@ import numpy as np
 from parametric.algebra.piecewise import Signs
 from parametric.algebra.table import FunctionTable
 from parametric.language.syntax import Expression
+from parametric.reduction.product import Product
 from parametric.statespace.sparse import Rows, StateSpace
 from parametric.support.arrays import Ints, Mask
 
@@ -127,8 +128,9 @@ class Reduction:
     # Whether it still holds wherever these assumed functions may also be zero. False if in doubt.
     survives: Callable[[Collection[int]], bool]
     # From an optimal choice for each state of the problem, then of each inner problem (-1 where there is
-    # none), to an optimal choice for each state of the model. None if that would need memory.
+    # none), to an optimal choice for each state of the model, or of `product` if there is one. None if neither will do.
     lift_policy: Callable[[list[Ints]], Ints] | None = None
+    product: Product | None = None
 
 
 # Where a condition with nested property operators holds.

@@ -143,8 +143,9 @@ def add_states(system: System, final: Ints) -> System:
 
 
 def add_moves(system: System, sources: Ints, targets: Ints, reward: Ints | int = ZERO) -> System:
-    """Give each source one more choice, which surely leads to its target. No policy is carried back."""
-    return replace(_regroup(system, system.graph.choice_state, sources, targets, reward)[0], lifts=None)
+    """Give each source one more choice, which surely leads to its target."""
+    moving, origin = _regroup(system, system.graph.choice_state, sources, targets, reward)
+    return system.then(lambda chosen: look_up(origin, chosen), graph=moving.graph, reward=moving.reward)
 
 
 def _regroup(

@@ -14,7 +14,7 @@ from parametric.algebra.rational import RationalFunction
 ALLOWED_SIGNS = {">=": (0, 1), ">": (1,), "=": (0,), "!=": (-1, 1)}
 
 _LATEX = {">=": r"\ge", ">": ">", "<=": r"\le", "<": "<", "=": "=", "!=": r"\ne"}
-_MOST_FACTORED_TERMS = 2000
+_MOST_FACTORED_TERMS = 2000  # Factoring only tidies a condition, and flint cannot be interrupted in it.
 
 
 @dataclass(frozen=True, repr=False)

@@ -14,7 +14,7 @@ from parametric.algebra.numbers import to_fraction
 from parametric.algebra.piecewise import Signs
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO
-from parametric.checking.policy import Policy
+from parametric.checking.policy import Policy, whole_policy
 from parametric.elimination.chain import first_choices
 from parametric.elimination.chain_values import chain_values, require_rational
 from parametric.elimination.circuits import Recording
@@ -45,7 +45,6 @@ from parametric.numeric.methods import bounds_at
 from parametric.reduction.problem import INFINITE, MINUS_INFINITE, UNDEFINED, Prepared, Problem, Reduction
 from parametric.solving.conditions import Condition, sign_condition
 from parametric.solving.domain import Point, sign_at
-from parametric.solving.policies import whole_policy
 from parametric.support.arrays import Ints
 
 Found = TypeVar("Found")
@@ -97,7 +96,7 @@ class Derivation:
             return self._values(_Pass(self, arithmetic))[0]
 
     def policy(self) -> Policy | None:
-        """For a single query on an MDP, unless being optimal takes memory."""
+        """For a single query on an MDP, unless steps are its only bound."""
         if not isinstance(self._root, Query) or not self.queries.model.kind.has_choices:
             return None
         with self._lock:
@@ -108,7 +107,7 @@ class Derivation:
         if reduction.lift_policy is None:
             return None
         choices = self._policies.get(reduction) or self._any_optimal(reduction.problem)
-        return whole_policy(self.queries.model, prepared.space, reduction.lift_policy(choices))
+        return whole_policy(self.queries.model, prepared.space, reduction.lift_policy(choices), reduction.product)
 
     def conditions(self) -> list[Condition]:
         """Where the same decisions are right, provided that the reductions hold."""

@@ -23,7 +23,7 @@ Point = tuple[fmpq, ...]
 Indices = NDArray[np.intp]
 Slice = Mapping[int, fmpq]  # The values of some parameters, by their places.
 
-_RANDOM_TRIES = 200
+_RANDOM_TRIES = 200  # Enough to hit a valid set of a few percent, and soon over where there is none.
 
 
 def _on_slice(polynomial: fmpq_mpoly, fixed: Slice) -> fmpq_mpoly:

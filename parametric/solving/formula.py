@@ -27,7 +27,7 @@ from parametric.support.calls import public
 
 # Up to this many terms times points, precise arithmetic is quicker than building a circuit.
 _PRECISE_TERMS = 1_000_000
-_TERMS_PER_POINT = 100
+_TERMS_PER_POINT = 100  # The fixed cost of evaluating at a point, counted in terms.
 
 
 class Formula:

@@ -21,7 +21,7 @@ from parametric.solving.domain import BatchSigns, Indices, Point, Slice, restric
 from parametric.solving.formula import Formula
 from parametric.support.arrays import Floats, Mask, equal_columns
 
-_MOST_QUESTIONS = 32
+_MOST_QUESTIONS = 32  # Each is a graph analysis. A function that is not asked about just keeps its strict sign.
 
 
 class Tolerance(Enum):
@@ -194,7 +194,7 @@ class Piece:
 
     @cached_property
     def policy(self) -> Policy | None:
-        """An optimal policy of an MDP. None for a chain, and where being optimal takes memory."""
+        """An optimal policy of an MDP. None for a chain, and where steps are the only bound."""
         return self._branch.derive().policy()
 
     def to_sympy(self) -> Any:

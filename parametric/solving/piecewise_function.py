@@ -31,8 +31,8 @@ from parametric.statespace.points import require_valid, signs_at, violated
 from parametric.statespace.sparse import Constraint, StateSpace
 from parametric.support.arrays import Floats, Mask
 
-_PRECISION = 1e-9
-_FEW_CHOICES = 500
+_PRECISION = 1e-9  # Tighter than the default of `check`, as the value stands in for that of a function.
+_FEW_CHOICES = 500  # With more, checking one point is cheaper than deriving the conditions of its piece.
 
 
 class PiecewiseFunction:

@@ -1,4 +1,4 @@
-"""Policies in terms of the whole model, and chains that leave the policy open."""
+"""Chains that leave the policy open."""
 
 import operator
 from collections.abc import Collection
@@ -8,25 +8,10 @@ import numpy as np
 
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ONE
-from parametric.checking.policy import Policy
 from parametric.statespace.model import Model
 from parametric.statespace.sparse import Constraint, Rewards, Rows, StateSpace
-from parametric.support.arrays import Ints, owners
+from parametric.support.arrays import owners
 from parametric.support.settings import limits
-
-
-def whole_policy(model: Model, space: StateSpace, choices: Ints) -> Policy:
-    """Extend a policy on the states that a property explored. Beyond them, any choice will do."""
-    whole = model.explore()
-    starts, size = whole.rows.choice_start, whole.rows.num_states
-    own = np.arange(size)
-    if space.values is not whole.values:
-        columns = [np.concatenate([each.values.column(name) for each in (whole, space)]) for name in model.variables]
-        _, first, same = np.unique(np.stack(columns, axis=1), axis=0, return_index=True, return_inverse=True)
-        own = first[same.ravel()[size:]]
-    result = starts[:-1].copy()
-    result[own] += choices - space.rows.choice_start[:-1]
-    return Policy(model, result)
 
 
 def with_open_policy(model: Model) -> Model:

@@ -30,7 +30,7 @@ from parametric.support.text import list_names
 
 _FORMAT = "parametric-solution"
 _VERSION = 2
-_SHOWN_TERMS = 60
+_SHOWN_TERMS = 60  # A longer function fills the screen and tells a reader nothing.
 # Points wait to have their pieces listed until `pieces` is read, or until this many calls have brought some.
 _MOST_WAITING_CALLS = 10_000
 # Enough for a grid of 256 by 256, at about a megabyte for each parameter.

@@ -6,6 +6,7 @@ import numpy as np
 
 from parametric.algebra.table import ONE, ZERO
 from parametric.errors import Error
+from parametric.statespace.explore.values import packed
 from parametric.statespace.sparse import Origins, Rewards, Rows, StateSpace, StateValues
 from parametric.support.arrays import Ints, Mask, gather_segments, owners, starts_of
 
@@ -21,6 +22,20 @@ class Selection:
     def rewards(self, rewards: Rewards) -> Rewards:
         edge = None if rewards.edge is None else _pick(rewards.edge, self.edge, ZERO)
         return Rewards(_pick(rewards.state, self.state, ZERO), _pick(rewards.choice, self.choice, ZERO), edge)
+
+    def of(self, space: StateSpace, rows: Rows, initial: Ints, values: StateValues | None = None) -> StateSpace:
+        """The space of these new rows. Without `values`, each state is a copy of its old one."""
+        return replace(
+            space,
+            rows=rows,
+            initial=initial,
+            values=values or packed(space.values).copies(self.state, initial),
+            rewards={structure: self.rewards(rewards) for structure, rewards in space.rewards.items()},
+            action=_pick(space.action, self.choice, 0),
+            upper=None if space.upper is None else _pick(space.upper, self.edge, ONE),
+            frontier=0,
+            origins=space.origins and _origins(space.origins, self.edge),
+        )
 
 
 def restrict(space: StateSpace, states: Mask | None, choices: Mask | None) -> tuple[StateSpace, Selection]:
@@ -54,17 +69,9 @@ def restrict(space: StateSpace, states: Mask | None, choices: Mask | None) -> tu
     edge, target = _spread(old_edges, loops, -1), _spread(targets, loops, looping)
 
     selection = Selection(state, choice, edge)
-    return replace(
-        space,
-        rows=Rows(choice_start, edge_start, target, _pick(rows.weight, edge, ONE)),
-        initial=initial,
-        values=space.values if states is None else space.values.regroup(number, len(state), initial),
-        rewards={structure: selection.rewards(rewards) for structure, rewards in space.rewards.items()},
-        action=_pick(space.action, choice, 0),
-        upper=None if space.upper is None else _pick(space.upper, edge, ONE),
-        frontier=0,
-        origins=space.origins and _origins(space.origins, edge),
-    ), selection
+    values = space.values if states is None else space.values.regroup(number, len(state), initial)
+    rows = Rows(choice_start, edge_start, target, _pick(rows.weight, edge, ONE))
+    return selection.of(space, rows, initial, values), selection
 
 
 def quotient_values(space: StateSpace, block: Ints, initial: Ints) -> StateValues:

@@ -12,7 +12,7 @@ from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.language.reading import Definition
 from parametric.language.syntax import FALSE, Expression, Kind, RewardStructure
-from parametric.statespace.derived import restrict
+from parametric.statespace.derived import Selection, restrict
 from parametric.statespace.documents import space_from_data, space_to_data
 from parametric.statespace.drn_writer import write_drn
 from parametric.statespace.explore.depth import Depth
@@ -155,6 +155,12 @@ class Model:
         space, selection = restrict(whole, kept_states, _as_mask(choices, whole.rows.num_choices, "choices"))
         if choices is not None and self.kind.has_choices and space.rows.num_choices == space.rows.num_states:
             space = replace(space, kind=self.kind.chain)
+        return self.selected(space, selection, stop, depth)
+
+    def selected(
+        self, space: StateSpace, selection: Selection, stop: Expression = FALSE, depth: Depth | None = None
+    ) -> "Model":
+        """The model of a space that was made from `explore(stop)`. It finds its rewards there on demand."""
 
         def find_rewards(structure: RewardStructure, by_edge: bool) -> tuple[Rewards, Sequence[Constraint]]:
             rewarded = self.explore(stop, [structure], [structure] if by_edge else [], depth=depth)

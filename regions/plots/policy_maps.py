@@ -34,7 +34,7 @@ def policies_size(view: View) -> Size:
 def descriptions(parts: "Sequence[PolicyRegion]") -> list[str]:
     """What each policy does in the states in which they differ, if those are few."""
     policies = [part.policy for part in parts if part.policy is not None]
-    if len(policies) < max(len(parts), 2):
+    if len(policies) < max(len(parts), 2) or policies[0].memory:
         return [""] * len(parts)
     choices = np.array([policy.choices for policy in policies])
     states = np.flatnonzero((choices != choices[0]).any(axis=0))[: _MOST_TOLD_STATES + 1].tolist()

@@ -204,7 +204,6 @@ def test_a_policy_is_read_by_variables_and_applied():
 @pytest.mark.parametrize(
     ("text", "at", "message"),
     [
-        ('Pmax=? [F{"waits"}>=2 s=1]', {"p": 0.2}, "needs memory"),
         ("1 - Pmax=? [F s=1]", {"p": 0.2}, "single query"),
         ("Pmax=? [F s=1]", {"p": [0.2, 0.7]}, "one point"),
     ],

@@ -256,7 +256,7 @@ def test_the_check_rejects_what_is_no_set_of_paths(runs):
         ("P>=0.9 [F s=1]", {}, "goes the other way"),
         ("P<=0.1 [G s=0]", {}, "goes the other way"),
         ("P<=0.1 [X s=1]", {}, "this is neither"),
-        ("P<=0.1 [F>=2 s=1]", {}, "no earliest"),
+        ("P<=0.1 [F>=2 s=1]", {"kind": "minimal"}, "earliest step is not supported"),
         ("P<=0.1 [F s=1]", {"kind": "path"}, "did you mean 'paths'"),
         ("P<=0.1 [F s=1]", {"at": {"p": 1}}, "unknown parameter 'p'"),
         ("P<=0.1 [F s=1]", {"max_paths": 0}, "max_paths must be"),

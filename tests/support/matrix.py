@@ -75,7 +75,7 @@ CALLS = (
     "bisimulation",
 )
 _TIMED = ("deadline", "window", "cumulative reward", "instant reward")
-_NO_PATHS = tuple(name for name in PROPERTIES if name not in ("until", "deadline", "cost bound", "nested"))
+_NO_PATHS = tuple(name for name in PROPERTIES if name not in ("until", "deadline", "window", "cost bound", "nested"))
 _REGIONS = ("partition", "verify", "optimize", "find", "monotonicity", "audit")
 
 # Calls, properties and models (None for all), and the reason. The first rule that fits counts.
@@ -95,6 +95,7 @@ REFUSALS = [
         None,
         "Counterexamples explain upper bounds on `F` and `U`, and lower ones on `G`.",
     ),
+    (["counterexample"], ["window"], ["CTMC"], "Counterexamples take no earliest time."),
     (["counterexample", "abstract", "bisimulation"], None, INTERVAL, "These calls take no interval model."),
     (
         ["abstract"],

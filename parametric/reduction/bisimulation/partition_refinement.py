@@ -17,11 +17,11 @@ from parametric.support.arrays import Ints, Longs, dense, distinct
 from parametric.support.kernels import HASH_MULTIPLIER, as_long, kernel, subroutine
 from parametric.support.progress import Progress
 
-ATTEMPTS = 4
+ATTEMPTS = 4  # Fingerprints collide rarely, and each attempt draws new ones.
 
-_WORTHWHILE_SHARE = 0.9
-_WORK_PER_EDGE = 40
-_WORK_PER_CALL = 5_000_000
+_WORTHWHILE_SHARE = 0.9  # With more blocks than this share of the states, solving gets hardly quicker.
+_WORK_PER_EDGE = 40  # Lumping is optional, so it may cost only as much as some dozens of sweeps of a solver.
+_WORK_PER_CALL = 5_000_000  # The kernel returns in a fraction of a second, so that Ctrl-C is seen.
 _BLOCKS, _HEAD, _TAIL, _WORK = range(4)
 _LOW = 2**31 - 1
 

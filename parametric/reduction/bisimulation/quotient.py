@@ -29,7 +29,7 @@ from parametric.support.arrays import Ints, Mask, dense, distinct, gather_segmen
 from parametric.support.calls import public
 
 _KINDS = ("strong", "weak")
-_MOST_SHARPENED = 32
+_MOST_SHARPENED = 32  # Each costs a graph analysis. The other weights are just required to be positive.
 
 
 class Quotient(NamedTuple):

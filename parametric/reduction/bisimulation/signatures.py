@@ -46,7 +46,7 @@ _UNKNOWN = -1
 _LOW = 2**32 - 1
 _HIGH_BITS = (2**31 - 1) << 32
 _MOVING = -(2**31)
-_STATES_PER_CALL = 1_000_000
+_STATES_PER_CALL = 1_000_000  # The kernel returns in a fraction of a second, so that Ctrl-C is seen.
 _NEXT, _STATES, _CHOICES, _EDGES = range(4)
 
 

@@ -16,8 +16,8 @@ from parametric.support.arrays import Ints, Longs, Mask, dense
 from parametric.support.kernels import HASH_MULTIPLIER, as_long, kernel
 from parametric.support.sorting import sort_together
 
-_SEARCH_WORK_PER_EDGE = 200
-_WORK_PER_CALL = 1_000_000
+_SEARCH_WORK_PER_EDGE = 200  # Keeps the search for silent cycles linear. Without it the quotient is only finer.
+_WORK_PER_CALL = 1_000_000  # The kernel returns in a fraction of a second, so that Ctrl-C is seen.
 _BLOCKS, _STALE, _SEARCH_CREDIT = range(3)
 _LOW = 2**31 - 1
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 
@@ -17,15 +18,18 @@ from parametric.reduction.bisimulation.signatures import Merging
 from parametric.reduction.infinite import settle_missing
 from parametric.reduction.plan import Plan, ReducedProblem, Request, edge_rewards
 from parametric.reduction.problem import INFINITE, UNDEFINED
+from parametric.reduction.product import Counter, Memory, Product, product
+from parametric.reduction.queries.costs import FAILED, LETTERS, MET, OPEN, letters, verdicts
 from parametric.reduction.queries.until import settle_certain
-from parametric.reduction.system import System, add_moves, add_states, collapse, embed, settle, trim
+from parametric.reduction.system import System, add_moves, collapse, embed, settle, trim
 from parametric.reduction.windows import whole_range
 from parametric.statespace.sparse import Rows, StateSpace
-from parametric.support.arrays import Ints, indices_of, mask_of, ranks, starts_of
+from parametric.support.arrays import Ints, Longs, indices_of, mask_of, ranks, starts_of
 from parametric.support.settings import limits
 
-# What is known of an until so far.
-_OPEN, _HOLDS, _FAILS = range(3)
+# The modes of the memory: what is known of the path and of the condition, while the outcome is open.
+_MODES = ((OPEN, OPEN), (MET, OPEN), (FAILED, OPEN), (OPEN, MET))
+_MEANINGS = {"goal": ("open", "met", "failed", "open"), "condition": ("open", "open", "open", "met")}
 
 
 def plan_conditional_probability(request: Request, query: Probability, condition: Until) -> Plan:
@@ -34,18 +38,25 @@ def plan_conditional_probability(request: Request, query: Probability, condition
     if (windows and request.timed) or any(window.cost is not None for window in windows):
         raise request.refuse("cost bounds, and on a CTMC time bounds and X, are not supported in a conditional")
     space = _explore(request, path, condition)
-    system = _monitor(request, space, request.system(space, ZERO), path, condition, (ZERO, ONE))
+    memory, asked = _memory(request, space, path, condition, space.rows.num_states), request.starts(space)
+    if apart := request.remembers and len(asked) > 1:
+        # A path starts again where it began, so the best choice depends on where that was.
+        start = Counter("start", 0, len(asked) - 1, None, flags=0, start=np.arange(len(asked)))
+        memory = replace(memory, counters=(*memory.counters, start))
+    unfolded = product(space.rows, memory, asked, request.query.position)
+    system = request.system_of(space, unfolded, _final(unfolded, path, condition, (ZERO, ONE)))
+    origin = np.pad(unfolded.count(-1), (0, len(system.final) - len(unfolded.state))) if apart else 0
     prepared = request.simplify(system, Merging.SKIP)
     # Restarting for ever must be the worst that a policy can do.
     worst = ZERO if request.maximize else ONE
 
     def pose(assumptions: Assumptions) -> ReducedProblem:
-        restarting = _restart(request, _end_surely(assumptions.present(prepared), assumptions), assumptions)
+        restarting = _restart(request, _end_surely(assumptions.present(prepared), assumptions), assumptions, origin)
         return request.finish(
             prepared, settle_certain(restarting, worst, request.maximize, assumptions), probability=True
         )
 
-    return Plan(space, pose)
+    return Plan(space, pose, product=unfolded if request.remembers else None)
 
 
 def plan_conditional_reward(request: Request, query: ReachReward, condition: Until) -> Plan:
@@ -55,7 +66,12 @@ def plan_conditional_reward(request: Request, query: ReachReward, condition: Unt
     space = _explore(request, path, condition)
     if not Graph(space.rows).is_chain:
         raise request.refuse("conditional rewards are not supported on an MDP")
-    system = _monitor(request, space, _paid_on_states(request, space, query.rewards), path, condition, (INFINITE, ZERO))
+    paid = _paid_on_states(request, space, query.rewards)
+    memory = _memory(request, space, path, condition, paid.rows.num_states)
+    unfolded = product(paid.rows, memory, request.asked(space), request.query.position)
+    earning = np.array([on_path == OPEN for on_path, _ in _MODES])[unfolded.mode]
+    system = request.system_of(space, unfolded, _final(unfolded, path, condition, (INFINITE, ZERO)))
+    system = replace(system, reward=paid.reward[unfolded.choice] * earning, lifts=None)
     prepared = request.simplify(system, Merging.SKIP)
 
     def pose(assumptions: Assumptions) -> ReducedProblem:
@@ -86,68 +102,45 @@ def _paid_on_states(request: Request, space: StateSpace, structure: RewardStruct
     return request.system(split, ZERO, np.append(space.rewards[structure].state, earned[paid]))
 
 
-def _last_step(request: Request, path: Until) -> int:
-    """From this step on, the bounds treat all steps alike."""
-    first, last = whole_range(request, path.windows)
-    return first if last is None else last + 1
+def _memory(request: Request, space: StateSpace, path: Until, condition: Until, size: int) -> Memory:
+    """Each until has its own bits of a letter. Of the `size` states, those that the model lacks reveal nothing."""
+    letter, counters = np.zeros(size, np.int32), []
+    for until, place in (path, LETTERS), (condition, 1):
+        letter[: space.rows.num_states] += place * letters(*(request.holds(space, e) for e in (until.goal, until.stay)))
+        if until.windows:
+            counters.append(Counter("", 1, *whole_range(request, until.windows), flags=place))
+    if counters:
+        counters.sort(key=lambda counter: counter.top)
+        counters[-1] = counters[-1]._replace(name="steps")
+    return Memory(letter, _table(path.negated, condition.negated), tuple(counters), _MEANINGS)
 
 
-def _count_steps(request: Request, system: System, last: int) -> System:
-    """A copy of the states for each number of steps taken, up to `last`."""
-    rows, size = system.rows, system.rows.num_states
-    _require_size(request, last + 1, rows)
-    copies = _copies(rows, last + 1)
-    copies.target[: last * len(rows.target)] += size
-    reward, final = np.tile(system.reward, last + 1), np.tile(system.final, last + 1)
-    return replace(system, graph=Graph(copies), reward=reward, final=final, lifts=None)
-
-
-def _verdicts(request: Request, space: StateSpace, path: Until, size: int, copies: int) -> Ints:
-    """What each state reveals, in the copy for each number of steps. Those that the model lacks reveal nothing."""
-    reached, missed = (_FAILS, _HOLDS) if path.negated else (_HOLDS, _FAILS)
-    first, last = whole_range(request, path.windows)
-    verdict = np.full((copies, size // copies), _OPEN, np.int32)
-    verdict[:, indices_of(~request.holds(space, path.stay))] = missed
-    verdict[first:, indices_of(request.holds(space, path.goal))] = reached
-    if last is not None:
-        verdict[last + 1 :] = missed
-    return verdict.ravel()
-
-
-def _monitor(
-    request: Request, space: StateSpace, system: System, path: Until, condition: Until, worth: tuple[int, int]
-) -> System:
-    """The product with what is known of both untils. `worth` is the value if the path fails, and if it holds."""
-    last = max(_last_step(request, each) for each in (path, condition))
-    system = _count_steps(request, system, last) if last else system
-    rows, size = system.rows, system.rows.num_states
-    on_path, on_condition = (_verdicts(request, space, each, size, last + 1) for each in (path, condition))
-    layers = [(_OPEN, _OPEN), (_HOLDS, _OPEN), (_FAILS, _OPEN), (_OPEN, _HOLDS)]
-    _require_size(request, len(layers), rows)
-    first_end = len(layers) * size
-    offset = np.full((3, 3), first_end, np.int32)
-    offset[_FAILS, _HOLDS], offset[_HOLDS, _HOLDS] = first_end + 1, first_end + 2
-    for number, layer in enumerate(layers):
-        offset[layer] = number * size
-
-    def enter(layer: tuple[int, int], states: Ints) -> Ints:
-        base: Ints = offset[layer[0] or on_path[states], layer[1] or on_condition[states]]
-        return np.where(base < first_end, base + states, base)
-
-    def lasting_value(layer: tuple[int, int]) -> int:
-        holds = [old == _HOLDS if old else each.negated for old, each in zip(layer, (path, condition), strict=True)]
-        return worth[holds[0]] if holds[1] else UNDEFINED
-
-    target = np.concatenate([enter(layer, rows.target) for layer in layers])
-    product = System(
-        system.functions,
-        Graph(replace(_copies(rows, len(layers)), target=target)),
-        np.concatenate([system.reward * (layer[0] == _OPEN) for layer in layers]),
-        np.repeat(np.array([lasting_value(layer) for layer in layers], np.int32), size),
-        system.rates,
-        enter(layers[0], request.asked(space)),
+@cache
+def _table(*negations: bool) -> Ints:
+    """The ends are: the condition fails; it holds and the path fails; both hold."""
+    following = np.full((3, 3), ~0, np.int32)
+    following[FAILED, MET], following[MET, MET] = ~1, ~2
+    for mode, known in enumerate(_MODES):
+        following[known] = mode
+    on_path, on_condition = (
+        [
+            verdicts(OPEN, *((FAILED, MET) if negated else (MET, FAILED))),
+            verdicts(MET, MET, MET),
+            verdicts(FAILED, FAILED, FAILED),
+        ]
+        for negated in negations
     )
-    return trim(add_states(product, np.array([UNDEFINED, *worth], np.int32)))
+    return np.array([following[np.ix_(on_path[one], on_condition[other])].ravel() for one, other in _MODES])
+
+
+def _final(unfolded: Product, path: Until, condition: Until, worth: tuple[int, int]) -> Ints:
+    """What staying for ever is worth in each state. `worth` is the value if the path fails, and if it holds."""
+
+    def holds(known: int, until: Until) -> bool:
+        return until.negated if known == OPEN else known == MET
+
+    lasting = [worth[holds(one, path)] if holds(other, condition) else UNDEFINED for one, other in _MODES]
+    return np.append(np.array(lasting, np.int32)[unfolded.mode], np.array([UNDEFINED, *worth], np.int32))
 
 
 def _require_size(request: Request, count: int, rows: Rows) -> None:
@@ -172,8 +165,11 @@ def _end_surely(system: System, assumptions: Assumptions) -> System:
     return trim(system)
 
 
-def _restart(request: Request, system: System, assumptions: Assumptions) -> System:
-    """Each entry gets a copy of the system in which failing the condition leads back to it."""
+def _restart(request: Request, system: System, assumptions: Assumptions, origin: Longs | int = 0) -> System:
+    """Each entry gets a copy of the system in which failing the condition leads back to it.
+
+    `origin` has, for each state to which a policy is lifted, the one entry that leads there.
+    """
     succeeding = system.graph.absorbing & (system.final != UNDEFINED)
     hopeful = attract(system.graph, succeeding).states
     assumptions.attracted(system.graph, succeeding, hopeful & mask_of(system.entry, len(hopeful)))
@@ -186,12 +182,26 @@ def _restart(request: Request, system: System, assumptions: Assumptions) -> Syst
     count = len(starts) + 1
     _require_size(request, count, system.rows)
     copy = np.where(restarts, ranks(restarts)[:-1], np.int32(count - 1))
+
+    def lift(chosen: Ints) -> Ints:
+        graph, lifted = system.graph, np.full(1, -1, np.int32)
+        ending = graph.absorbing & (system.final != UNDEFINED)
+        for number, entry in enumerate(system.entry.tolist()):
+            own = chosen.reshape(count, size)[copy[entry]] - copy[entry] * graph.rows.num_choices
+            own = np.where(graph.absorbing, np.int32(-1), own)
+            if not attract(graph, ending, enabled=mask_of(own[own >= 0], graph.rows.num_choices)).states[entry]:
+                # Restarting for ever is optimal only if all policies are equally good. Take one that ends.
+                own = attract(graph, ending).witness
+            lifted = np.where(origin == number, system.lift(own), lifted)
+        return lifted
+
     copied = replace(
         system,
         graph=Graph(_copies(system.rows, count)),
         reward=np.tile(system.reward, count),
         final=np.tile(system.final, count),
         entry=copy[system.entry] * size + system.entry,
+        lifts=None if system.lifts is None else (lift,),
     )
     shifts = np.arange(len(starts), dtype=np.int32) * size
     return trim(add_moves(copied, (shifts[:, None] + failed).ravel(), np.repeat(shifts + starts, len(failed))))

@@ -13,5 +13,5 @@ def plan_probability(query: Probability, request: Request) -> Plan:
         return plan_conditional_probability(request, query, query.condition)
     if isinstance(query.path, Next):
         return plan_next(request, query.path)
-    is_costly = any(window.cost is not None for window in query.path.windows)
+    is_costly = request.count_steps or any(window.cost is not None for window in query.path.windows)
     return (plan_cost_bounded if is_costly else plan_until)(request, query.path)

@@ -20,7 +20,7 @@ from parametric.statespace.explore.layout import Layout, label_key
 from parametric.statespace.explore.machine import Machine
 from parametric.statespace.sparse import StateValues
 from parametric.statespace.weights import Weights
-from parametric.support.arrays import Ints, Longs, Mask
+from parametric.support.arrays import Ints, Longs, Mask, gather_segments, owners, starts_of
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -92,7 +92,15 @@ class PackedValues:
     def regroup(self, block: Ints, count: int, initial: Ints) -> "PackedValues":
         owner = block if self.owner is None else block[self.owner]
         rows = np.flatnonzero(owner >= 0)
-        owner = owner[rows].astype(np.int32)
+        return self._of_rows(rows, owner[rows].astype(np.int32), count, initial)
+
+    def copies(self, states: Ints, initial: Ints) -> "PackedValues":
+        """The values of new states, each a copy of the listed one, or a sink for -1."""
+        owner = np.arange(self.count) if self.owner is None else self.owner
+        owned, places = gather_segments(starts_of(np.bincount(owner + 1, minlength=self.count + 1)), states + 1)
+        return self._of_rows(np.argsort(owner, kind="stable")[places], owners(owned), len(states), initial)
+
+    def _of_rows(self, rows: Longs, owner: Ints, count: int, initial: Ints) -> "PackedValues":
         labels = {name: partial(_select, label, rows) for name, label in self.labels.items()}
         labels["init"] = partial(np.isin, owner, initial)
         return replace(self, states=self.states[rows], labels=labels, count=count, owner=owner)
