@@ -10,7 +10,6 @@ from parametric.algebra.table import ZERO
 from parametric.language.syntax import Kind, RewardStructure
 from parametric.statespace.explore.layout import Layout
 from parametric.statespace.explore.values import PackedValues
-from parametric.statespace.source import Explored, Source
 from parametric.statespace.sparse import Rewards, Rows, StateSpace
 from parametric.support.arrays import Ints, Longs, Mask, gather_segments, owners, starts_of
 
@@ -54,16 +53,14 @@ class Blocks:
         order, starts, _ = _grouped(self._covering.astype(np.int64))
         return self._extremes(earned[self._covered[order]], starts)
 
-    def labelled(self, labels: Mapping[str, Mask], rewards: Mapping[RewardStructure, Rewards]) -> Source:
+    def labelled(self, labels: Mapping[str, Mask], rewards: Mapping[RewardStructure, Rewards]) -> StateSpace:
         """The interval model with two-valued labels."""
         numbers, count = self.concrete.numbers, len(self.sizes)
         kind = Kind.MDP if self.concrete.model.kind.has_choices else Kind.DTMC
         masks = {name: holds.copy for name, holds in labels.items()}
         values = PackedValues(numbers, Layout(), np.zeros((count, 1), np.int64), masks, count)
         action = np.zeros(self.rows.num_choices, np.int32)
-        return Explored(
-            StateSpace(kind, numbers, self.rows, self.initial, values, rewards, (), action, ("",), self.upper)
-        )
+        return StateSpace(kind, numbers, self.rows, self.initial, values, rewards, (), action, ("",), self.upper)
 
     def _extremes(self, indices: Ints, starts: Ints) -> tuple[Ints, Ints]:
         numbers = self.concrete.numbers

@@ -20,7 +20,6 @@ from parametric.reduction.problem import Time
 from parametric.statespace.explore.layout import Layout
 from parametric.statespace.explore.values import PackedValues
 from parametric.statespace.points import signs_at
-from parametric.statespace.source import Explored
 from parametric.statespace.sparse import Rows, StateSpace
 from parametric.support.arrays import Floats, Ints, Longs, Mask, gather_segments, indices_of, ranks
 
@@ -139,12 +138,12 @@ class Proof:
         return chosen
 
 
-def _labelled(kind: Kind, functions: FunctionTable, rows: Rows, goal: Mask, initial: Ints) -> Explored:
+def _labelled(kind: Kind, functions: FunctionTable, rows: Rows, goal: Mask, initial: Ints) -> StateSpace:
     size = rows.num_states
     labels = {"goal": np.append(goal, False).copy, "stay": np.append(np.ones_like(goal), False).copy}
     values = PackedValues(functions, Layout(), np.zeros((size, 1), np.int64), labels, size)
     actions = np.zeros(rows.num_choices, np.int32)
-    return Explored(StateSpace(kind, functions, rows, initial, values, {}, (), actions, ("",)))
+    return StateSpace(kind, functions, rows, initial, values, {}, (), actions, ("",))
 
 
 def losing(rows: Rows, lost: Mask) -> Rows:

@@ -51,7 +51,7 @@ def _choose(
             most, owed = most + width[entry], owed - lower[entry]
             total = 1.0 if position == end - 1 else max(given, min(most, 1 - owed, 1.0))
             weight, radius, given = total - given, doubt, total
-            if direction[choice] > 0:  # The widest intervals hold the weight, which keeps a small one precise.
+            if direction[choice] > 0:  # The widest interval holds the weight, so a narrow one limits its error.
                 weight = max(lower[entry], min(weight, width[entry]))
                 radius = min(doubt, 2 * abs(width[entry] - lower[entry])) + rounding * weight
         else:

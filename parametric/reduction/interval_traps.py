@@ -8,10 +8,11 @@ import numpy as np
 from parametric.algebra.table import ONE, ZERO, signed_add
 from parametric.errors import Error
 from parametric.graph.ends import components_by
-from parametric.graph.graph import Graph, sorted_by
+from parametric.graph.graph import Graph
 from parametric.reduction.assumptions import Assumptions
+from parametric.reduction.system import System, add_moves, restrict
 from parametric.statespace.sparse import Rows
-from parametric.support.arrays import Ints, Mask, gather_segments, indices_of, starts_of
+from parametric.support.arrays import Ints, Mask, indices_of
 
 
 def _exceeds(assumptions: Assumptions, left: Ints, right: Ints, asked: Mask) -> Mask:
@@ -70,35 +71,13 @@ def traps(assumptions: Assumptions, rows: Rows, upper: Ints, within: Mask) -> tu
         inside = kept
 
 
-def close_traps(rows: Rows, upper: Ints, trap: Ints) -> tuple[Rows, Ints, Ints]:
-    """Stay in each trap for ever. Also gives each choice's old index, or -1."""
+def close_traps(system: System, trap: Ints) -> System:
+    """Stay in each trap for ever."""
     trapped = indices_of(trap >= 0)
-    graph = Graph(rows)
-    return _rewire(rows, upper, trap[graph.choice_state] < 0, graph.choice_state, trapped, trapped)
+    return add_moves(restrict(system, trap[system.graph.choice_state] < 0), trapped, trapped)
 
 
-def open_traps(rows: Rows, upper: Ints, trap: Ints, staying: Mask) -> tuple[Rows, Ints, Ints]:
-    """Let one state of each trap offer all its ways out. By trying often enough, nature takes any edge surely."""
-    graph, trapped = Graph(rows), indices_of(trap >= 0)
-    hub = np.arange(rows.num_states, dtype=np.int32)
-    leader = np.zeros(rows.num_states, np.int32)
-    leader[trap[trapped]] = trapped
-    hub[trapped] = leader[trap[trapped]]
-    exits = staying[graph.edge_choice] & (trap[rows.target] != trap[graph.edge_state])
-    has_way_out = np.zeros(rows.num_states, np.bool_)
-    has_way_out[hub[graph.edge_state[exits]]] = has_way_out[hub[graph.choice_state[~staying]]] = True
-    others = trapped[~has_way_out[trapped]]
-    sources = np.append(hub[graph.edge_state[exits]], others)
-    return _rewire(rows, upper, ~staying, hub[graph.choice_state], sources, np.append(rows.target[exits], hub[others]))
-
-
-def _rewire(rows: Rows, upper: Ints, kept: Mask, owner: Ints, sources: Ints, targets: Ints) -> tuple[Rows, Ints, Ints]:
-    """Hand the kept choices to their new owners, and add a sure move from each source to its target."""
-    old = np.append(indices_of(kept), rows.num_choices + np.arange(len(sources), dtype=np.int32))
-    choice_start, order = sorted_by(np.append(owner[kept], sources), rows.num_states)
-    sure = np.full(len(sources), ONE, np.int32)
-    edge_start, edges = gather_segments(starts_of(np.append(np.diff(rows.edge_start), sure)), old[order])
-    rewired = Rows(
-        choice_start, edge_start, np.append(rows.target, targets)[edges], np.append(rows.weight, sure)[edges]
-    )
-    return rewired, np.append(upper, sure)[edges], np.where(old[order] < rows.num_choices, old[order], np.int32(-1))
+def open_traps(system: System, staying: Mask) -> System:
+    """By trying often enough, nature takes any edge of a staying choice surely. So each becomes a choice of its own."""
+    edges = staying[system.graph.edge_choice]
+    return add_moves(restrict(system, ~staying), system.graph.edge_state[edges], system.rows.target[edges])

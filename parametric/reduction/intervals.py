@@ -20,8 +20,7 @@ from parametric.reduction.interval_traps import close_traps, open_traps, tighten
 from parametric.reduction.plan import Plan, ReducedProblem, Request, plan, step_rewards
 from parametric.reduction.problem import Nature, Problem
 from parametric.reduction.qualitative import classify
-from parametric.statespace.source import Explored
-from parametric.statespace.sparse import Rewards, StateSpace
+from parametric.statespace.sparse import Rewards, Rows, StateSpace
 from parametric.support.arrays import Ints, distinct_with_places
 
 _SHARE = "<share>"  # No parameter can have this name.
@@ -50,17 +49,12 @@ def _pose(request: Request, space: StateSpace, qualitative: bool, assumptions: A
         structure: Rewards(pieces(own.state), pieces(own.choice), None if own.edge is None else pieces(own.edge[used]))
         for structure, own in space.rewards.items()
     }
-    space, upper = (
-        replace(space, rows=keep_edges(replace(space.rows, weight=lower), used), rewards=rewards),
-        upper[used],
-    )
+    rows, upper, shares = keep_edges(replace(space.rows, weight=lower), used), upper[used], _Shares(space.functions)
+    space = replace(space, rows=replace(rows, weight=map_pairs(shares.interval, rows.weight, upper)), rewards=rewards)
     is_aligned, is_trap_free = not space.kind.has_choices or query.optimum is query.nature, False
-    if (space.rows.weight == ZERO).any():
-        space, upper, is_trap_free = _remove_traps(request, space, upper, is_aligned, assumptions)
-
-    shares = _Shares(space.functions)
-    rows = replace(space.rows, weight=map_pairs(shares.interval, space.rows.weight, upper))
-    source = Explored(replace(space, functions=shares.table, rows=rows, upper=None))
+    if (rows.weight == ZERO).any():
+        space, is_trap_free = _remove_traps(request, space, rows, upper, is_aligned, assumptions)
+    source = replace(space, functions=shares.table, upper=None)
     # Opening traps gives nature choices, which the scheduler's part of the reduction then takes.
     query = replace(query, optimum=query.nature) if is_aligned else query
 
@@ -83,10 +77,10 @@ def _pose(request: Request, space: StateSpace, qualitative: bool, assumptions: A
 
 
 def _remove_traps(
-    request: Request, space: StateSpace, upper: Ints, is_aligned: bool, assumptions: Assumptions
-) -> tuple[StateSpace, Ints, bool]:
-    """Also tells whether none is left. Then nature's zeros change no value by a jump, and all edges count."""
-    query, rows, maximizes = request.query, space.rows, request.query.nature is Direction.MAX
+    request: Request, space: StateSpace, rows: Rows, upper: Ints, is_aligned: bool, assumptions: Assumptions
+) -> tuple[StateSpace, bool]:
+    """`rows` has the lower ends. Also tells whether no trap is left: then nature's zeros change no value by a jump."""
+    query, maximizes = request.query, request.query.nature is Direction.MAX
     match query:
         case Probability(path=Until(windows=()) as path):
             undecided = request.holds(space, path.stay) & ~request.holds(space, path.goal)
@@ -94,7 +88,7 @@ def _remove_traps(
         case ReachReward(goal=goal):
             undecided, wants_to_stay = ~request.holds(space, goal), maximizes
         case _:
-            return space, upper, False
+            return space, False
     # States that cannot get out whatever nature does are left to the graph analysis.
     leaving = attract(Graph(rows), ~undecided).states
     trap, staying = traps(assumptions, rows, upper, undecided & leaving)
@@ -102,15 +96,14 @@ def _remove_traps(
         # A trap does no harm if both players minimise and each step in it has a price.
         price = np.broadcast_to(np.asarray(step_rewards(space, query.rewards), np.int32), staying.shape)[staying]
         is_harmless = not staying.any() or (is_aligned and (assumptions.signs_of(assumptions.pieces(price)) > 0).all())
-        return space, upper, bool(leaving.all() and is_harmless)
+        return space, bool(leaving.all() and is_harmless)
     if not (staying.any() and is_aligned):
-        return space, upper, not staying.any()
-    rows, upper, old = close_traps(rows, upper, trap) if wants_to_stay else open_traps(rows, upper, trap, staying)
-    rewards = {
-        structure: Rewards(earned.state, np.append(earned.choice, np.int32(ZERO))[old])
-        for structure, earned in space.rewards.items()
-    }
-    return replace(space, rows=rows, rewards=rewards, action=np.zeros_like(old)), upper, True
+        return space, not staying.any()
+    earned = next(iter(space.rewards.values()), None)  # These queries read at most one structure.
+    system = request.system(space, ZERO, earned.choice if earned else ZERO)
+    system = close_traps(system, trap) if wants_to_stay else open_traps(system, staying)
+    rewards = {structure: Rewards(own.state, system.reward) for structure, own in space.rewards.items()}
+    return replace(space, rows=system.rows, rewards=rewards, action=np.zeros_like(system.reward)), True
 
 
 class _Shares:

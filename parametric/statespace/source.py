@@ -1,7 +1,6 @@
 """What a query is reduced from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 from parametric.algebra.table import FunctionTable
@@ -11,7 +10,7 @@ from parametric.statespace.sparse import StateSpace
 
 
 class Source(Protocol):
-    """A model, or anything else that has states to explore, such as the blocks of an abstraction."""
+    """A model, or anything else that has states to explore, such as a `StateSpace` itself."""
 
     @property
     def kind(self) -> Kind: ...
@@ -28,21 +27,3 @@ class Source(Protocol):
         depth: Depth | None,
     ) -> StateSpace:
         """As `Model.explore`. It may hold more states than `stop` and `depth` ask for."""
-
-
-@dataclass(frozen=True)
-class Explored:
-    """A source whose states are there already, with all the rewards that will be asked for."""
-
-    space: StateSpace
-
-    @property
-    def kind(self) -> Kind:
-        return self.space.kind
-
-    @property
-    def functions(self) -> FunctionTable:
-        return self.space.functions
-
-    def explore(self, *wanted: object, **limits: object) -> StateSpace:
-        return self.space

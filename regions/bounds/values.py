@@ -139,11 +139,8 @@ class ValueBounds:
         return reduced
 
     def _reduce(self, stratum: Stratum) -> Reduction:
-        signs: set[int] = set()
-
         def sign(index: int) -> int:
-            signs.add(found := stratum.sign(stratum.table.of_index(index)))
-            return found
+            return stratum.sign(stratum.table.of_index(index))
 
         # Where nature's zeros defeat graph analysis, the value itself still compares rightly with 0 and 1.
         with suppress(VanishingEdgesError):
@@ -152,7 +149,7 @@ class ValueBounds:
         try:
             return self._prepared.reduce(sign)
         except VanishingEdgesError:
-            if 0 in signs:
+            if 0 in map(stratum.peek, stratum.relied_on):
                 raise OutOfReach from None  # It may be only this border that has no answer.
             raise
 

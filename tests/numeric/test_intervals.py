@@ -32,14 +32,18 @@ def interval_rows(seed, choices, zeros):
     return [[row() for _ in range(generator.randint(1, choices))] for _ in range(3)]
 
 
-def interval_model(rows, kind, declarations=""):
+def interval_text(rows, kind, declarations=""):
     lines, rewards = [kind, declarations, "module m", f"s : [0..{GOAL}];", "[] s>2 -> true;"], ["rewards"]
     for state, choices in enumerate(rows):
         for action, (reward, edges) in zip("xy", choices, strict=False):
             updates = " + ".join(f"[({low})/10,({high})/10]:(s'={target})" for low, high, target in edges)
             lines.append(f"[{action}] s={state} -> {updates};")
             rewards.append(f"[{action}] s={state} : {reward};")
-    return parametric.parse("\n".join([*lines, "endmodule", *rewards, "endrewards"]))
+    return "\n".join([*lines, "endmodule", *rewards, "endrewards"])
+
+
+def interval_model(rows, kind, declarations=""):
+    return parametric.parse(interval_text(rows, kind, declarations))
 
 
 def corners(reward, edges):
@@ -143,3 +147,22 @@ def test_a_wide_row_needs_no_corners():
         f"dtmc module m s : [0..{width}]; [] s=0 -> {branches}; endmodule rewards true : s; endrewards"
     )
     assert parametric.check(model, "Rmax=? [I=1]").value == pytest.approx(150.5)
+
+
+@pytest.mark.parametrize("nature", AIMS)
+@pytest.mark.parametrize("scheduler", AIMS)
+def test_storm_agrees(stormpy, tmp_path, scheduler, nature):
+    modes = stormpy.UncertaintyResolutionMode
+    for seed in range(5):
+        rows = interval_rows(seed, 2, zeros=False)
+        model, path = interval_model(rows, "mdp"), tmp_path / "model.prism"
+        path.write_text(interval_text(rows, "mdp"))
+        program = stormpy.parse_prism_program(str(path))
+        (query,) = stormpy.parse_properties(f"P{scheduler}=? [F s={GOAL}]", program)
+        peer = stormpy.build_model[stormpy.Interval](program, [query])
+        mode = modes.COOPERATIVE if scheduler == nature else modes.ROBUST
+        expected = stormpy.model_checking(peer, query, uncertainty_resolution_mode=mode).get_value(
+            peer.initial_states[0]
+        )
+        ours = parametric.check(model, f"P{scheduler}{nature}=? [F s={GOAL}]").value
+        assert ours == pytest.approx(expected, abs=1e-4)

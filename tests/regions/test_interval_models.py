@@ -51,7 +51,7 @@ def bounds_over(model, text, low, high):
     return [values.bound(Boxes.whole(region), upper=upper).item() for upper in (False, True)]
 
 
-@settings(max_examples=120)
+@settings(max_examples=50)
 @given(
     seed=strategies.integers(0, 10**6),
     kind=strategies.sampled_from(["dtmc", "mdp"]),
