@@ -76,7 +76,7 @@ def test_bad_choices(options, words):
         (model("[] x<p -> true;", "const double p;"), 5, "parameter 'p'"),
         (model("[] x<q -> true;", "const double p; const double q = 1-p;"), 5, "parameter 'p'"),
         (model("[] true -> (x'=floor(p));", "const double p;"), 5, "parameter 'p'"),
-        (model("[] true -> (x>0 ? p : q>0 ? 1 : 0) : true;", "const double p; const double q;"), 5, "'q'.*condition"),
+        (model("[] true -> (x>0 ? p : log(q, 2)) : true;", "const double p; const double q;"), 5, "'q'"),
         (model("[] true -> 2^p : true;", "const double p;"), 5, "exponent"),
         (model("[] true -> (x'=x/2);"), 5, "must be an int"),
         (model("[] true -> b : true;"), 5, "must be a number"),
