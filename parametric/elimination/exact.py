@@ -1,6 +1,6 @@
-"""Exact values and optimal policies at one point."""
+"""Exact values and optimal policies at one point, and the steps of policy iteration in any arithmetic."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Generic, NamedTuple, assert_never
@@ -11,7 +11,7 @@ from flint import fmpq, fmpq_mat
 from parametric.algebra.numbers import to_fmpq
 from parametric.algebra.table import ZERO, FunctionTable
 from parametric.elimination.chain import cut_open, first_choices, induced_chain
-from parametric.elimination.chain_values import closed_components, long_run_ratios, require_rational
+from parametric.elimination.chain_values import chain_values, closed_components, long_run_ratios, require_rational
 from parametric.elimination.eliminate import DURATION, REWARD, Arithmetic, Number, System
 from parametric.graph.components import strong_components
 from parametric.reduction.problem import Absorption, Problem, Ratio, Steps, Time
@@ -20,7 +20,7 @@ from parametric.support.calls import check_cancelled
 from parametric.support.progress import Progress
 from parametric.support.settings import limits
 
-_SMALLEST_DENSE_BLOCK = 12
+_SMALLEST_DENSE_BLOCK = 12  # For fewer states, building flint's matrices saves too few steps in Python.
 
 
 class ExactSolution(NamedTuple):
@@ -87,8 +87,8 @@ def solve_exactly(
     match problem.horizon:
         case Steps(count):
             values = _repeat_steps(problem, count, numbers, given, choices)
-        case Ratio(duration):
-            values = _optimise_ratio(problem, duration, numbers, choices)
+        case Ratio():
+            values = _optimise_ratio(problem, numbers, choices)
         case Absorption() | Time():  # A time has been refused.
             values = _optimise_total(problem, numbers, given, choices)
         case _:
@@ -146,19 +146,13 @@ def _repeat_steps(problem: Problem, steps: int, numbers: Rationals, given: dict[
 
 def _optimise_total(problem: Problem, numbers: Rationals, given: dict[int, fmpq], policy: Ints) -> list[fmpq]:
     """Policy iteration. Strict improvement keeps a policy absorbing, since the others are infinitely bad."""
-    states = range(problem.rows.num_states)
-
-    def evaluate() -> list[fmpq]:
-        rows = numbers.solve(induced_chain(problem, policy), np.arange(len(states), dtype=np.int32), given)
-        return [rows[state].get(REWARD, numbers[ZERO]) for state in states]
-
     if problem.rows.num_choices == np.count_nonzero(policy >= 0):
-        return evaluate()
+        return evaluate_policy(problem, policy, numbers, given).values
     steer(problem, policy, policy < 0)
     lookahead = Lookahead(problem, numbers)
     order = [state for state in strong_components(problem.rows).order.tolist() if lookahead.choices(state)]
     while True:
-        values, improved = evaluate(), False
+        values, improved = evaluate_policy(problem, policy, numbers, given).values, False
         # Passing improvements on within the sweep settles an acyclic part at once.
         for state in order:
             if improved or len(lookahead.choices(state)) > 1:
@@ -195,41 +189,64 @@ def steer(problem: Problem, policy: Ints, goal: Mask) -> None:
                 detours.append(choice)
 
 
-def gains_and_biases(
-    problem: Problem, policy: Ints, arithmetic: Arithmetic[Number]
-) -> tuple[list[Number], list[Number]]:
-    """Each state's long-run ratio and relative value, under a policy with one recurrent class in each component."""
-    chain = induced_chain(problem, policy)
+class PolicyValues(NamedTuple, Generic[Number]):
+    values: list[Number]
+    biases: list[Number]  # What a choice looks ahead to: the relative values of a long run, and otherwise the values.
+
+
+def evaluate_policy(
+    problem: Problem, policy: Ints, arithmetic: Arithmetic[Number], given: Mapping[int, Number]
+) -> PolicyValues[Number]:
+    """The policy must be absorbed, or in a long run have one recurrent class in each component."""
+    chain, states = induced_chain(problem, policy), np.arange(len(policy), dtype=np.int32)
+    if chain.duration is None:
+        rows = arithmetic.solve(chain, states, given)
+        values = [rows[state].get(REWARD, arithmetic[ZERO]) for state in range(len(policy))]
+        return PolicyValues(values, values)
     references = closed_components(chain)[1]
     component = strong_components(problem.rows).component
-    rows = arithmetic.solve(cut_open(chain, references), np.arange(len(policy), dtype=np.int32), {})
+    rows = arithmetic.solve(cut_open(chain, references), states, {})
     totals = [(rows[state].get(REWARD, arithmetic[ZERO]), rows[state][DURATION]) for state in range(len(policy))]
     ratio = {int(component[state]): totals[state][0] / totals[state][1] for state in references.tolist()}
     gains = [ratio[number] for number in component.tolist()]
-    return gains, [reward - gain * duration for gain, (reward, duration) in zip(gains, totals, strict=True)]
+    return PolicyValues(gains, [reward - gain * time for gain, (reward, time) in zip(gains, totals, strict=True)])
 
 
-def _optimise_ratio(problem: Problem, duration: Ints, numbers: Rationals, policy: Ints) -> list[fmpq]:
-    """Policy iteration that keeps only the best recurrent class of each component."""
-    component = strong_components(problem.rows).component
-    lookahead = Lookahead(problem, numbers)
-    choosing = np.flatnonzero(np.diff(problem.rows.choice_start) > 1).tolist()
+def advantages(
+    problem: Problem, policy: Ints, arithmetic: Arithmetic[Number], found: PolicyValues[Number]
+) -> Iterator[tuple[int, int, Number]]:
+    """Each state with each choice that the policy does not take, and by how much that choice is worth more."""
+    lookahead, durations = Lookahead(problem, arithmetic), problem.durations.tolist()
+    for state, taken in enumerate(policy.tolist()):
+        for choice in lookahead.choices(state):
+            if choice != taken:
+                worth = lookahead(choice, found.biases) - found.values[state] * arithmetic[durations[choice]]
+                yield state, choice, worth - found.biases[state]
+
+
+def keep_best_classes(
+    problem: Problem, policy: Ints, arithmetic: Arithmetic[Number], is_better: Callable[[Number], bool]
+) -> None:
+    """Steer each component towards the policy's best recurrent class. `is_better` judges a difference of ratios."""
+    chain, component = induced_chain(problem, policy), strong_components(problem.rows).component
+    classes, references = closed_components(chain)
+    if len(references) > component.max() + 1:
+        best: dict[int, tuple[Number, int]] = {}
+        for state, ratio in zip(references, long_run_ratios(chain, arithmetic, references), strict=True):
+            if is_better(ratio - best.setdefault(component[state], (ratio, state))[0]):
+                best[component[state]] = ratio, state
+        steer(problem, policy, np.isin(classes, [classes[state] for _, state in best.values()]))
+
+
+def _optimise_ratio(problem: Problem, numbers: Rationals, policy: Ints) -> list[fmpq]:
+    if problem.rows.num_choices == len(policy):
+        return chain_values(problem, range(len(policy)), numbers)
+    better = 1 if problem.maximize else -1
     while True:
-        chain = induced_chain(problem, policy)
-        classes, references = closed_components(chain)
-        if not choosing or len(references) > component.max() + 1:
-            ranked = sorted(zip(long_run_ratios(chain, numbers, references), references.tolist(), strict=True))
-            best = {int(component[pair[1]]): pair for pair in (ranked if problem.maximize else reversed(ranked))}
-            if not choosing:
-                return [best[number][0] for number in component.tolist()]
-            steer(problem, policy, np.isin(classes, [classes[state] for _, state in best.values()]))
-        gains, biases = gains_and_biases(problem, policy, numbers)
-        improved = False
-        for state in choosing:
-            worth = {
-                choice: lookahead(choice, biases) - gains[state] * numbers[int(duration[choice])]
-                for choice in lookahead.choices(state)
-            }
-            improved |= _improve(worth, state, policy, problem.maximize)
-        if not improved:
-            return gains
+        keep_best_classes(problem, policy, numbers, lambda lead: better * lead > 0)
+        found = evaluate_policy(problem, policy, numbers, {})
+        switches = [switch for switch in advantages(problem, policy, numbers, found) if better * switch[2] > 0]
+        if not switches:
+            return found.values
+        for state, choice, _ in sorted(switches, key=lambda switch: better * switch[2]):  # The best comes last.
+            policy[state] = choice

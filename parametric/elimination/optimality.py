@@ -7,7 +7,7 @@ import numpy as np
 
 from parametric.algebra.rational import RationalFunction
 from parametric.elimination.chain_values import chain_values
-from parametric.elimination.exact import Lookahead, gains_and_biases
+from parametric.elimination.exact import PolicyValues, advantages, evaluate_policy
 from parametric.elimination.functions import Functions
 from parametric.reduction.problem import Inner, Problem, Ratio
 from parametric.statespace.sparse import Rows
@@ -37,20 +37,14 @@ def optimality_conditions(
     """
     if problem.inner is not None:
         yield from optimality_conditions(problem.inner.problem, policy[1:], functions)
-    choosing = np.flatnonzero(np.diff(problem.rows.choice_start) > 1).tolist()
-    if not choosing:
+    if (np.diff(problem.rows.choice_start) <= 1).all():
         return
-    gains: list[RationalFunction] = []
-    if not isinstance(problem.horizon, Ratio):
+    if isinstance(problem.horizon, Ratio):
+        found = evaluate_policy(problem, policy[0], functions, {})
+        yield from ((RationalFunction(gain.denominator), "!=") for gain in found.values)
+    else:  # This also solves the inner problems.
         values = chain_values(under_policy(problem, policy), range(problem.rows.num_states), functions)
-    else:
-        gains, values = gains_and_biases(problem, policy[0], functions)
-    yield from ((RationalFunction(value.denominator), "!=") for value in [*gains, *values])
-    lookahead = Lookahead(problem, functions)
-    for state in choosing:
-        for choice in lookahead.choices(state):
-            if choice != policy[0][state]:
-                worth = lookahead(choice, values)
-                if isinstance(problem.horizon, Ratio):
-                    worth -= gains[state] * functions[int(problem.durations[choice])]
-                yield (values[state] - worth if problem.maximize else worth - values[state]), ">="
+        found = PolicyValues(values, values)
+    yield from ((RationalFunction(bias.denominator), "!=") for bias in found.biases)
+    for _, _, advantage in advantages(problem, policy[0], functions, found):
+        yield -advantage if problem.maximize else advantage, ">="

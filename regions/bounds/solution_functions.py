@@ -11,14 +11,13 @@ import numpy as np
 
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO, FunctionTable
-from parametric.elimination.chain import Chain, StateList, first_choices, induced_chain
-from parametric.elimination.chain_values import chain_values, closed_components, long_run_ratios, require_rational
-from parametric.elimination.eliminate import REWARD, Arithmetic, System
-from parametric.elimination.exact import Lookahead, gains_and_biases, steer, without_edges
+from parametric.elimination.chain import Chain, StateList, first_choices
+from parametric.elimination.chain_values import chain_values, require_rational
+from parametric.elimination.eliminate import Arithmetic, System
+from parametric.elimination.exact import advantages, evaluate_policy, keep_best_classes, steer, without_edges
 from parametric.elimination.functions import Functions
 from parametric.elimination.unroll import Unrolled, unroll
 from parametric.errors import LimitError, UnsupportedError
-from parametric.graph.components import strong_components
 from parametric.reduction.problem import Problem, Ratio, Steps, Time
 from parametric.support.arrays import Ints
 from regions.bounds.bernstein import coefficient_count, degrees_of
@@ -179,42 +178,20 @@ class SolutionFunctions:
         raise OutOfReach
 
     def _evaluate(self, stratum: Stratum, problem: Problem, given: Given, choices: Ints) -> _Policy:
-        if not isinstance(problem.horizon, Ratio):
-            steer(problem, choices, choices < 0)
+        def is_better(difference: RationalFunction) -> bool:
+            if stratum.has_pole(lead := self.factorise(difference)):
+                raise _TrapError
+            return stratum.sign(lead) == (1 if problem.maximize else -1)
+
+        if isinstance(problem.horizon, Ratio):
+            keep_best_classes(problem, choices, self._arithmetic, is_better)
         else:
-            self._keep_best_classes(stratum, problem, choices)
+            steer(problem, choices, choices < 0)
         key = (problem, choices.tobytes(), given)
         if key not in self._policies:
-            self._policies[key] = self._solve(problem, given, choices)
+            self._pay_for(problem)
+            found = evaluate_policy(problem, choices, self._arithmetic, dict(given))
+            switches = advantages(problem, choices, self._arithmetic, found)
+            gains = [(state, choice, self.factorise(gain)) for state, choice, gain in switches]
+            self._policies[key] = _Policy(found.values, gains)
         return self._policies[key]
-
-    def _keep_best_classes(self, stratum: Stratum, problem: Problem, choices: Ints) -> None:
-        """Steer each component towards one of the policy's recurrent classes."""
-        chain, component = induced_chain(problem, choices), strong_components(problem.rows).component
-        classes, references = closed_components(chain)
-        if len(references) > component.max() + 1:
-            best: dict[int, tuple[RationalFunction, int]] = {}
-            for state, ratio in zip(references, long_run_ratios(chain, self._arithmetic, references), strict=True):
-                lead = self.factorise(ratio - best.setdefault(component[state], (ratio, state))[0])
-                if stratum.has_pole(lead):
-                    raise _TrapError
-                if stratum.sign(lead) == (1 if problem.maximize else -1):
-                    best[component[state]] = ratio, state
-            steer(problem, choices, np.isin(classes, [classes[state] for _, state in best.values()]))
-
-    def _solve(self, problem: Problem, given: Given, choices: Ints) -> _Policy:
-        self._pay_for(problem)
-        arithmetic, states = self._arithmetic, range(problem.rows.num_states)
-        lookahead, durations = Lookahead(problem, arithmetic), problem.durations
-        if not isinstance(problem.horizon, Ratio):
-            rows = arithmetic.solve(induced_chain(problem, choices), states, dict(given))
-            values = biases = [rows[state].get(REWARD, arithmetic[ZERO]) for state in states]
-        else:
-            values, biases = gains_and_biases(problem, choices, arithmetic)
-
-        def gain(state: int, choice: int) -> Factored:
-            duration = arithmetic[int(durations[choice])]
-            return self.factorise(lookahead(choice, biases) - values[state] * duration - biases[state])
-
-        others = [(state, other) for state in states for other in lookahead.choices(state) if other != choices[state]]
-        return _Policy(values, [(state, choice, gain(state, choice)) for state, choice in others])

@@ -9,7 +9,7 @@ from flint import fmpq, fmpq_mpoly
 
 from parametric.algebra.polynomials import common_factor
 from parametric.algebra.table import ONE, FunctionTable
-from parametric.elimination.exact import Lookahead, Rationals, gains_and_biases, solve_exactly
+from parametric.elimination.exact import Lookahead, Rationals, evaluate_policy, solve_exactly
 from parametric.reduction.problem import Problem, Ratio
 from parametric.statespace.sparse import Rows
 from parametric.support.arrays import Ints, starts_of
@@ -38,7 +38,7 @@ def bound(problem: Problem, cell: Cell, *, upper: bool) -> Sequence[fmpq]:
     numbers = Rationals(relaxed.functions, ())
     lookahead, side, potentials = Lookahead(relaxed, numbers), 1 if upper else -1, values
     if isinstance(relaxed.horizon, Ratio):
-        values, potentials = gains_and_biases(relaxed, best, numbers)
+        values, potentials = evaluate_policy(relaxed, best, numbers, {})
     for state, potential in enumerate(potentials):
         for choice in lookahead.choices(state):
             # A long-run ratio is a bound if no choice gains once its duration is charged at that rate.
