@@ -40,6 +40,11 @@ class Bounds(NamedTuple):
             (self.lower <= 0) & (self.upper >= 0) & (np.maximum(-self.lower, self.upper) < NEGLIGIBLE), 0.0, middle
         )
 
+    def is_unbounded(self) -> Mask:
+        """Where an end is infinite, though the value is not known to lie beyond all floats."""
+        with np.errstate(over="ignore"):
+            return (np.isinf(self.lower) | np.isinf(self.upper)) & (np.nextafter(self.lower, math.inf) < self.upper)
+
     def meet(self, precision: float) -> Mask:
         """Where the width is at most `precision` times the value."""
         with np.errstate(all="ignore"):

@@ -16,7 +16,7 @@ from parametric.checking.result import Result
 from parametric.checking.states import StateResults
 from parametric.checking.stepwise import StepwisePolicy, step_bound
 from parametric.checking.times import at_time, read_times
-from parametric.errors import Error
+from parametric.errors import Error, UnsupportedError
 from parametric.evaluation.at_points import AtPoints
 from parametric.evaluation.evaluator import Cells, number
 from parametric.evaluation.point_sets import At, PointSet
@@ -151,6 +151,12 @@ class _Job:
             table = _Table(*(rows[self._evaluator.queries.space(True).initial] for rows in table))
         if expression.type is Type.BOOL:
             return (self.shaped(np.logical_and.reduce(table.value)),) * 3
+        if table.lower.dtype == np.float64 and (lost := Bounds(table.lower, table.upper).is_unbounded()).any():
+            raise UnsupportedError(
+                f"the value is between {table.lower[lost][0]:.3g} and {table.upper[lost][0]:.3g}, and no method "
+                "gets closer; if rewards or rates are huge, scale them down",
+                expression.position,
+            )
         defined = table.value if self._times is None else table.value.reshape(-1, 1)
         self._evaluator.defined(expression, defined, np.True_)
         lower, upper = self.shaped(table.lower.min(axis=0)), self.shaped(table.upper.max(axis=0))
