@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from flint import arb, arb_poly, ctx, fmpq, fmpq_mpoly
 
-_SPARE_BITS = 128
-_ROUNDS = 3
+_SPARE_BITS = 128  # Beyond the coefficients' own: 53 for a float, and the rest for cancellation.
+_ROUNDS = 3  # Of doubling the bits. A value that is 0 never gets accurate, so exact numbers then decide.
 
 
 class _Requests:

@@ -26,8 +26,8 @@ Number = TypeVar("Number")
 _OPERATORS = (operator.add, operator.sub, operator.mul, operator.truediv)
 _SYMBOLS = "+-*/"
 _SMALLEST_NORMAL = 2.0**-1022
-_OPERATIONS_PER_CALL = 2**26
-_WORKSPACE_ENTRIES = 2**17
+_OPERATIONS_PER_CALL = 2**26  # Between two chances to cancel: a fraction of a second.
+_WORKSPACE_ENTRIES = 2**17  # 1 MB of floats, which stays in the cache.
 
 
 @dataclass(frozen=True, eq=False, repr=False)

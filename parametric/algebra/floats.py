@@ -20,9 +20,9 @@ TOLERANCE = 4e-10
 
 # The threads of a matrix product may flush subnormal numbers, whatever ours does.
 _UNDERFLOW = 2.0**-1022
-_BLOCK_ENTRIES = 2**18
-_FEW_POINTS = 4
-_FEW_TERMS = 40
+_BLOCK_ENTRIES = 2**18  # 2 MB for each array of terms, however many points there are.
+_FEW_POINTS = 4  # For so few, precise values are quicker than a change of basis.
+_FEW_TERMS = 40  # For so few, exact numbers are quicker than setting up balls.
 
 
 class Quotient(Protocol):

@@ -12,7 +12,7 @@ from parametric.support.settings import limits
 # A parameter or a constant has its index as its left operand.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, PARAMETER, CONSTANT = range(6)
 
-_MOST_FACTORED_TERMS = 200
+_MOST_FACTORED_TERMS = 200  # Factors save gates and cancellation, but long polynomials are slow to factorise.
 
 
 class Gate:

@@ -13,20 +13,20 @@ from parametric.support.settings import limits
 
 # Below this many terms, a polynomial is not worth measuring.
 _FEW_TERMS = 8
-_UNCHECKED_PRODUCT_TERMS = 2**16
+_UNCHECKED_PRODUCT_TERMS = 2**16  # So small a product is no danger to memory, and is not worth measuring.
 # Unless a product is this dense, each pair of terms is multiplied. Pairs count too, or one call could take hours.
 _DENSE_PAIRS_PER_PLACE = 128
 _PAIRS_PER_TERM = 16
 # In several variables, flint needs many times the size of the operands to find their gcd.
 _GCD_WORKSPACE = 64
-_LONG_BITS = 6000
+_LONG_BITS = 6000  # Of a value. Below this, flint's gcds cost less than joining halves in Python.
 # flint factorises 1 - p^120 in 0.01 s, and the time grows with the cube of the degree.
 HIGH_DEGREE = 128
-_MOST_FACTORED_BYTES = 2**20
+_MOST_FACTORED_BYTES = 2**20  # Factorising cannot be interrupted, so its input stays small.
 # However few the terms, a gcd takes a step for each pair of powers of two variables: 0.25 s for 4,000 by 4,000.
 _MOST_GCD_STEPS = 2**24
-_BYTES_PER_GCD_STEP = 32
-_MOST_BERNSTEIN_WORK = 3_000_000
+_BYTES_PER_GCD_STEP = 32  # Counts those steps against the limit on size, which refuses from 2^25 by default.
+_MOST_BERNSTEIN_WORK = 3_000_000  # Operations on Python's integers: a fraction of a second.
 _MOST_BERNSTEIN_DEGREE = 1000  # Beyond it, binomial coefficients overflow.
 
 # Some terms at a point a/b, over their common factor a^least / b^most, with `least` and `most` for each parameter.

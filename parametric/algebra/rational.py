@@ -22,8 +22,8 @@ from parametric.support.arrays import Floats
 from parametric.support.floating import gradual_underflow
 from parametric.support.showing import show
 
-_MOST_HASHED_TERMS = 256
-_FEW_PARAMETERS = 16
+_MOST_HASHED_TERMS = 256  # A hash evaluates the function. Long ones are few, and their sizes tell them apart.
+_FEW_PARAMETERS = 16  # flint pays for each parameter of the ring, so beyond this the unused ones are dropped.
 
 Result = TypeVar("Result")
 

@@ -31,13 +31,13 @@ from parametric.support.kernels import kernel
 from parametric.support.progress import Progress
 from parametric.support.settings import limits
 
-_MOST_GRADES = 2**25
-_TILE_COEFFICIENTS = 64
-_WORK_PER_CALL = 2**29
-_WORK_PER_THREAD = 2**23
+_MOST_GRADES = 2**25  # The table of degrees and prime powers by node stays within 256 MB.
+_TILE_COEFFICIENTS = 64  # Inner loops are long enough for vector units, and their factors stay in the cache.
+_WORK_PER_CALL = 2**29  # Products between two chances to cancel: a fraction of a second.
+_WORK_PER_THREAD = 2**23  # Some milliseconds, which outweigh starting a thread.
 # About what one edge costs when it is handled from Python, in products of residues.
 _WORK_PER_EDGE = 20_000
-_TERMS_PER_FOLD = 8
+_TERMS_PER_FOLD = 8  # With primes below 2^29, a word has room for so many products.
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,9 +14,9 @@ from parametric.algebra.table import ONE
 from parametric.elimination.chain import Chain, Schedule
 from parametric.elimination.eliminate import Elimination, System
 
-_STRETCH = 24
-_WIDEST_CUT = 4
-_FEWEST_CUTS = 4
+_STRETCH = 24  # Over so few states, functions stay short.
+_WIDEST_CUT = 4  # Joining two stretches takes the cube of this many products.
+_FEWEST_CUTS = 4  # With fewer, joining in halves is much the same as going from end to end.
 
 Conversion = Callable[[RationalFunction], RationalFunction]
 

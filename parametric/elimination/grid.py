@@ -13,12 +13,12 @@ from numba.extending import intrinsic
 from parametric.support.arrays import Floats, Ints, Longs
 from parametric.support.kernels import as_long, kernel, subroutine
 
-LANES = 64
+LANES = 64  # Points that go through elimination together, to fill vector units and share the reading of the plan.
 PRIME_BITS = 40  # The primes are just above this power of two.
 # This many residues add up to less than 2^52, and the product of the sum with a residue is still reduced exactly.
 LONGEST_SUM = 2**11
 
-_PRODUCTS_PER_CALL = 2**27
+_PRODUCTS_PER_CALL = 2**27  # Between two chances to cancel: a fraction of a second.
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -27,13 +27,13 @@ from parametric.support.arrays import Floats, Longs, starts_of
 from parametric.support.progress import Progress
 from parametric.support.settings import limits
 
-_MOST_WORK_PER_EDGE = 2000
-_MOST_UNLUCKY_PRIMES = 32
-_PRODUCTS_PER_CALL = 2**28
+_MOST_WORK_PER_EDGE = 2000  # The plan runs at every point of the grid, so a denser one is of no use.
+_MOST_UNLUCKY_PRIMES = 32  # A pivot rarely vanishes by chance, so this many mean a singular matrix.
+_PRODUCTS_PER_CALL = 2**28  # Between two chances to cancel: 0.05 s at the cost below.
 # Rough costs, which serve only to choose a method.
 _SECONDS_PER_PRODUCT = 2e-10
 _SECONDS_PER_COEFFICIENT = 1e-5
-_PRODUCTS_PER_PIVOT = 50
+_PRODUCTS_PER_PIVOT = 50  # Inverting it takes a squaring for each bit of the prime, and a few more products.
 
 
 class Interpolation:

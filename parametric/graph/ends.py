@@ -10,7 +10,7 @@ from parametric.graph.graph import Graph
 from parametric.support.arrays import Ints, Mask, indices_of, mask_of, ranks
 from parametric.support.kernels import kernel
 
-_FIRST_BUDGET = 16
+_FIRST_BUDGET = 16  # For the search from one state. Small closed sets are cheap to find, and it doubles each round.
 
 
 class EndComponents(NamedTuple):
@@ -75,7 +75,7 @@ def _cut_closed_sets(graph: Graph, inside: Mask, touched: Mask, budget: int) -> 
 
 _SEEN = 1
 _CLOSED = 2
-_WORK_PER_CALL = 30_000_000
+_WORK_PER_CALL = 30_000_000  # Edge visits between two chances to cancel: a fraction of a second.
 
 
 @kernel

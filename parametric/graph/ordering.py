@@ -9,10 +9,10 @@ from parametric.statespace.sparse import Rows
 from parametric.support.arrays import Ints, Longs, Mask, starts_of
 from parametric.support.kernels import kernel, subroutine
 
-_BUCKETS = 256
-_EXACT_COSTS = 32
-_WORK_FOR_FREE = 20_000
-_MOST_FILL = 2**24
+_BUCKETS = 256  # Enough for costs up to half a million, at 16 buckets for each doubling.
+_EXACT_COSTS = 32  # Small costs are the common ones, so each has a bucket. Larger ones are rounded.
+_WORK_FOR_FREE = 20_000  # Too little to notice, so a small component is planned however dense it is.
+_MOST_FILL = 2**24  # The factors of 16 lanes then take 2 GB.
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,11 +18,11 @@ from parametric.numeric.sweeps import UNDERFLOW
 from parametric.support.arrays import Floats, Mask
 from parametric.support.kernels import kernel
 
-_MEMORY = 5
+_MEMORY = 5  # The work for each state grows with its square, and old steps say little once choices change.
 # Each state's rows in the history: the last differences of residuals, the residual, then the same for images.
 _RESIDUAL, _IMAGE_STEPS, _IMAGE, _ROWS = _MEMORY, _MEMORY + 1, 2 * _MEMORY + 1, 2 * _MEMORY + 2
 _QUICK = 0.3  # Plain iteration will do while each step shrinks the change by this factor.
-_RIDGE = 1e-11
+_RIDGE = 1e-11  # Recent steps are nearly parallel, and this keeps their equations regular.
 
 
 class Anderson:

@@ -31,7 +31,7 @@ from parametric.support.arrays import Floats, Ints
 from parametric.support.calls import check_cancelled
 from parametric.support.kernels import kernel
 
-_MOST_ROUNDS = 60
+_MOST_ROUNDS = 60  # Strategies can go in circles by rounding, and the bound holds after any round.
 # A vanishing discount makes every policy absorbing. Each rate serves twice, first to find the gain.
 _LEAKS = (1e-7, 1e-7, 1e-11, 1e-11, 1e-15, 1e-15, 1e-15)
 

@@ -13,8 +13,8 @@ from parametric.algebra.rational import RationalFunction
 from parametric.numeric.hulls import Hulls, Patterns
 from parametric.support.arrays import Floats
 
-_FEW_POINTS = 8
-_WIDEST_ENCLOSURE = 1e-13
+_FEW_POINTS = 8  # For so few, exact arithmetic is quicker than setting up arrays.
+_WIDEST_ENCLOSURE = 1e-13  # The errors of all rows add up, so exact arithmetic takes over beyond this.
 # A product whose factors' logarithms add up to less than this in size neither underflows nor overflows.
 _SAFE_LOGARITHM = 300
 

@@ -10,10 +10,10 @@ from parametric.numeric.lanes import aligned_zeros, as_lanes
 from parametric.numeric.sweeps import keep_inductive
 from parametric.support.arrays import Floats, Mask
 
-SWEEPS_PER_STEP = 4
-_LEAST_SLACK = 2e-16
-_PATIENCE_STEPS = 40
-_STEPS_PER_CHECK = 4
+SWEEPS_PER_STEP = 4  # An extrapolation costs several sweeps, so it does not follow each one.
+_LEAST_SLACK = 2e-16  # A relative slack below one unit in the last place changes no float.
+_PATIENCE_STEPS = 40  # Residuals need not fall at first, while values spread from the exits.
+_STEPS_PER_CHECK = 4  # A check costs a sweep, so this adds a sixteenth.
 # The values have settled when a step changes them by this multiple of the slack, or just by rounding.
 _SETTLED, _NOISE = 4 * SWEEPS_PER_STEP, 1e-13
 

@@ -15,10 +15,10 @@ Triangle = tuple[Ints, Ints, Floats]
 
 # The share of the dropped fill that goes onto the diagonal. Near 1, smooth errors fade fast; at 1 it is unstable.
 _RELAXATION = 0.9
-_LEAST_PIVOT = 1e-8
-_MOST_ITERATIONS = 1500
-_PATIENCE = 300
-_DIVERGED = 1e12
+_LEAST_PIVOT = 1e-8  # A pivot is a difference, and must not cancel to 0 or below.
+_MOST_ITERATIONS = 1500  # BiCGSTAB need not converge, and other methods are waiting.
+_PATIENCE = 300  # Its residual falls unevenly, with long stretches of no progress.
+_DIVERGED = 1e12  # After such growth, rounding leaves only four digits of the first residual.
 
 
 class Equations:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from parametric.support.arrays import Floats
 
-WIDE = 16
+WIDE = 16  # Several vector registers of floats, which share the cost of reading each edge.
 _CACHE_LINE_FLOATS = 8
 
 LaneArray = NDArray[np.void]

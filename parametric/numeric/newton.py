@@ -15,16 +15,16 @@ from parametric.support.arrays import Floats, Ints, owners
 from parametric.support.calls import check_cancelled
 from parametric.support.kernels import kernel
 
-_MOST_ROUNDS = 300
-_MOST_IDLE_ROUNDS = 4
-_LEAST_ITERATIONS, _ITERATIONS_PER_SIDE = 1000, 15
+_MOST_ROUNDS = 300  # With inexact solves, policies can go in circles.
+_MOST_IDLE_ROUNDS = 4  # So many without a new policy or half the error mean that rounding is in the way.
+_LEAST_ITERATIONS, _ITERATIONS_PER_SIDE = 1000, 15  # A grid needs iterations in proportion to its side.
 # A bound is off by the slack times the expected number of steps; the solver tightens if there are more than these.
 _TYPICAL_STEPS = 1e4
-_LEAST_SLACK = 2e-14
+_LEAST_SLACK = 2e-14  # About a hundred units in the last place, to outweigh the rounding of a row.
 # While the policy still changes, a solve need only shrink the residual by this factor.
 _ROUGHLY = 0.03
-_FIRST_GOAL = 1e-2
-_SWEEPS_PER_ROUND = 8
+_FIRST_GOAL = 1e-2  # The first solve need only find the size of the values.
+_SWEEPS_PER_ROUND = 8  # They cost as much as a few iterations of the linear solver.
 # The mean of the bias carries the gain, at this small weight.
 _DRIFT = 1e-3
 

@@ -32,16 +32,16 @@ NOTES = 9
 SWITCHED, NATURE_SWITCHED, UNPROVEN, LOYALTY, SLACK, SPREAD, SMALLEST, CHANGE = range(8)
 STATUS = 8
 
-_MOST_ROUNDS = 120
-_SIMULTANEOUS_ROUNDS = 10
-_NEGLIGIBLE_CHANGE = 1e-10
+_MOST_ROUNDS = 120  # Rounding can keep strategies switching. After half of these, any proven bound will do.
+_SIMULTANEOUS_ROUNDS = 10  # Both players switch at once at first, which is quicker but can go in circles.
+_NEGLIGIBLE_CHANGE = 1e-10  # Switches that move no value by this share are far below the usual precision.
 # Slack that has raised a value by this share has spoilt the bound.
 _SPOILT = 1e-7
-_LEAST_CLIMBS = 300
-_FIRST_SLACK = 8.0
-_USUAL_LOYALTY, _LOYALTY_AFTER_SWEEPS = 2.0, 1e7
-_FILL_PER_SWEEP = 8
-_DIRECT_TOLERANCE = 2e-7
+_LEAST_CLIMBS = 300  # A sweep may carry a rise only one state further, so small components get many too.
+_FIRST_SLACK = 8.0  # In rounding errors of a row: the solve and the check each make some.
+_USUAL_LOYALTY, _LOYALTY_AFTER_SWEEPS = 2.0, 1e7  # Both choices are rounded; and sweeps leave rougher values.
+_FILL_PER_SWEEP = 8  # Elimination costs the square of the fill, and a sweep about this much, for each state.
+_DIRECT_TOLERANCE = 2e-7  # Twice this is within the usual precision, so no inductive proof is needed.
 # Products of two numbers above this do not underflow.
 _SAFE_FACTOR = 1e-140
 # Where a strategy never leaves, pretending that it leaks at this rate makes its reward huge but comparable.

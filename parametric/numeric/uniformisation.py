@@ -24,8 +24,8 @@ from parametric.support.kernels import kernel
 from parametric.support.progress import Progress
 from parametric.support.settings import limits
 
-_WORK_PER_BATCH = 100_000_000
-_TRACE_NUMBERS = 2**20
+_WORK_PER_BATCH = 100_000_000  # Edge visits between two chances to cancel: a fraction of a second.
+_TRACE_NUMBERS = 2**20  # 8 MB for the values at the asked states during one batch.
 # A rate above the largest exit rate keeps the chance to stay, a difference, accurate. Long runs need more of that.
 _LONG_RUN, _RATE_MARGIN, _LONG_RUN_RATE_MARGIN = 1e5, 1.02, 1.25
 # Added in each step, it keeps decaying values clear of slow subnormal numbers.
