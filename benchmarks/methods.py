@@ -53,16 +53,21 @@ CASES = {
     "rare-backlog": Case(OWN + "tandem.sm", {"SIZE": 40}, "S=? [first=SIZE]", QUEUES | {"arrive": 1}),
     "underflow": Case("data/brp.pm", {"N": 1000, "MAX": 2}, 'P=? [F "succeeded"]', {"pK": 0.41237, "pL": 0.51239}),
     "last-digit": Case("data/consensus.nm", {"K": 8}, 'Pmin=? [F "all_heads"]', {"p1": 0.4, "p2": 0.5}, 1e-15),
-    "quick-mdp": Case(OWN + "rover.nm", {"SIDE": 200}, 'Rmin=? [F "home"]', {"slip": 0.01, "drift": 0.01}),
-    "switch-point": Case(OWN + "switch.pm", {"SIZE": 300}, 'R=? [F "over"]', {"load1": 0.5, "load2": 0.5}),
+    "zeroconf-mdp": Case(
+        "../shared/bench/models/zeroconf.nm",
+        {"K": 4, "reset": False},
+        "Pmax=? [F l=4 & ip=1]",
+        {"loss": 0.1, "old": 0.1},
+    ),
+    "switch-point": Case(OWN + "switch.pm", {"SIZE": 250}, 'R=? [F "over"]', {"load1": 0.5, "load2": 0.5}),
     "switch-batch": Case(OWN + "switch.pm", {"SIZE": 80}, 'R=? [F "over"]', {"load1": BATCH, "load2": 0.5}),
     "polling-batch": Case("data/polling.sm", {"N": 8}, 'S=? ["waiting"]', {"mu": BATCH, "gamma": 200}),
-    "polling-function": Case("data/polling.sm", {"N": 4}, 'S=? ["waiting"]'),
+    "polling-function": Case("data/polling.sm", {"N": 5}, 'S=? ["waiting"]'),
     "nand-function": Case("data/nand.pm", {"N": 20, "K": 2}, 'P=? [F "reliable"]'),
     "brp-function": Case("data/brp.pm", {"N": 256, "MAX": 4}, 'P=? [F "failed"]'),
-    "zeroconf": Case("data/zeroconf.pm", {"n": 1000}, 'P=? [F "collision"]'),
+    "zeroconf-function": Case("data/zeroconf.pm", {"n": 1000}, 'P=? [F "collision"]'),
     "switch-function": Case(OWN + "switch.pm", {"SIZE": 11, "load2": "1/2"}, 'P=? [F "overflow"]'),
-    "spares-function": Case(OWN + "spares.sm", {"SPARES": 13}, 'P=? [F "dry"]'),
+    "spares-function": Case(OWN + "spares.sm", {"SPARES": 12}, 'P=? [F "dry"]'),
 }
 
 

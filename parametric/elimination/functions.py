@@ -104,9 +104,13 @@ def _substitute(job: _Job) -> Solved:
     return None if polynomial is None else {job.wanted[0]: {REWARD: polynomial}}
 
 
+def _elimination_cost(job: _Job) -> float | None:
+    return None if job.is_slow else job.edges
+
+
 def _balanced_cost(job: _Job) -> float | None:
     """The steps of plain elimination, on functions that are no longer."""
-    return job.edges if job.ranks and job.parameters and not job.is_slow else None
+    return _elimination_cost(job) if job.ranks and job.parameters else None
 
 
 def _eliminate(job: _Job, ranks: dict[int, int]) -> Solved:
@@ -161,7 +165,7 @@ METHODS: tuple[Method[_Job, Solved], ...] = (
     Method("fewer variables", lambda job: None if job.fewer is None else 0, _with_fewer_variables, "polling-function"),
     Method("acyclic", _acyclic_cost, _substitute, "nand-function"),
     Method("balanced", _balanced_cost, lambda job: _eliminate(job, job.ranks), "brp-function"),
-    Method("elimination", lambda job: None if job.is_slow else job.edges, lambda job: _eliminate(job, {}), "zeroconf"),
+    Method("elimination", _elimination_cost, lambda job: _eliminate(job, {}), "zeroconf-function"),
     Method("interpolation", _interpolation_cost, _interpolate, "switch-function"),
     Method("factored", _factored_cost, lambda job: solve_factored(job.chain, job.wanted), "spares-function"),
 )

@@ -242,7 +242,7 @@ def _planned_elimination(job: _Component) -> bool:
 
 
 METHODS: tuple[Method[_Component, bool], ...] = (
-    Method("few sweeps", _few_sweeps_cost, _few_sweeps, "quick-mdp"),
+    Method("few sweeps", _few_sweeps_cost, _few_sweeps, "zeroconf-mdp"),
     Method("krylov", _krylov_cost, _krylov, "switch-point"),
     Method("planned elimination", lambda _: _STIFF_ALLOWANCE, _planned_elimination, "switch-batch"),
     Method("anderson", _anderson_cost, _anderson, "polling-batch"),

@@ -31,7 +31,8 @@ def by_cost(table: Iterable[Method[Job, Outcome]], job: Job) -> Iterator[Method[
     left = [method for method in table if is_allowed(method.name)]
     while costs := [(method, cost) for method in left if (cost := method.cost(job)) is not None]:
         method, cost = min(costs, key=lambda pair: (pair[0].name not in _forced.get(), pair[1]))
-        _log.debug("%s: %s, cost %.3g", method.name, job, cost)
+        if _log.isEnabledFor(logging.DEBUG):  # A record must not hold the job, which changes and may be large.
+            _log.debug("%s: %s, cost %.3g", method.name, str(job), cost)
         left.remove(method)
         yield method
 
