@@ -94,7 +94,7 @@ def product(rows: Rows, memory: Memory, asked: Ints, position: Position | None =
     ranges = [(min(each.low, each.top + 1), each.top, each.high is not None, each.flags) for each in counters]
     given = edge_start, np.append(rows.target, asked), cost, np.array(ranges, np.int64).reshape(-1, 4)
     room = max(_FIRST_EDGES, int(np.diff(edge_start).max()))
-    states, values, slots = np.full(1, rows.num_states, np.int32), np.zeros(1, np.int64), np.zeros(0, np.int32)
+    states, values, slots = np.full(room, rows.num_states, np.int32), np.zeros(room, np.int64), np.zeros(0, np.int32)
     counts, sums, pieces, edges = np.array([0, 1, 1, 0], np.int64), np.empty(len(counters), np.int64), [], 0
     with Progress("Unfolding", unit="states") as progress:
         while counts[_EXPANDED] < counts[_FOUND]:
