@@ -24,7 +24,7 @@ from parametric.support.arrays import Floats, Ints, distinct_with_places, gather
 # Nature's strategy iteration ends within a few rounds as a rule. After these, the slack doubles in each round, so that
 # it outgrows any gain that comes from ties or from a cycle of strategies before the last one.
 _ROUNDS_AT_FIRST_SLACK = 10
-_MOST_ROUNDS = 100
+_MOST_ROUNDS = 100  # Rounding can keep nature switching, and then the trivial bound is left.
 # In rounding errors of a row: enough to cover a change between distributions that only rounding tells apart.
 _FIRST_SLACK = 16.0
 # A gain of this many rounding errors per step is about a ten-thousandth of the precision.
