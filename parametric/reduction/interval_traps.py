@@ -27,12 +27,13 @@ def tighten(assumptions: Assumptions, rows: Rows, upper: Ints) -> tuple[Ints, In
 
     Other ends move to what a distribution reaches only if they move by a constant.
     """
-    functions, choice = assumptions.functions, Graph(rows).edge_choice
+    functions, graph = assumptions.functions, Graph(rows)
+    choice = graph.edge_choice
     lower, upper = assumptions.pieces(rows.weight), assumptions.pieces(upper)
     optional = assumptions.signs_of(lower) == 0
     lower, upper = lower * ~optional, upper * (~optional | (assumptions.signs_of(upper * optional) > 0))
     least = functions.segment_sums(rows.edge_start, lower)
-    one, opening = np.full_like(least, ONE), Graph(rows).choices_with(optional & (upper != ZERO))
+    one, opening = np.full_like(least, ONE), graph.choices_with(optional & (upper != ZERO))
     upper *= ~optional | _exceeds(assumptions, one, least, opening)[choice]
     if functions.is_rounded:
         return lower, upper  # Differences of approximations are no ends to rely on.
@@ -42,13 +43,15 @@ def tighten(assumptions: Assumptions, rows: Rows, upper: Ints) -> tuple[Ints, In
     def constant_signs(indices: Ints, also: Mask | bool = False) -> Ints:
         return assumptions.signs_of(indices * (also | ~assumptions.among(indices, assumptions.varying(indices))))
 
-    if (constant_signs(np.append(free, spare)) < 0).any() or not Graph(rows).choices_with(upper != ZERO).all():
+    if (constant_signs(np.append(free, spare)) < 0).any() or not graph.choices_with(upper != ZERO).all():
         raise Error("no distribution fits the intervals of some state")
     width = minus(upper, lower)
     rises = constant_signs(minus(width, spare[choice]), optional & (upper != ZERO)) > 0
     falls = constant_signs(minus(width, free[choice])) > 0
-    highest = functions.combine(operator.add, lower * falls, free[choice] * falls)
-    return np.where(rises, minus(upper * rises, spare[choice] * rises), lower), np.where(falls, highest, upper)
+    raised = minus(upper[rises], spare[choice[rises]])
+    upper[falls] = functions.combine(operator.add, lower[falls], free[choice[falls]])
+    lower[rises] = raised
+    return lower, upper
 
 
 def traps(assumptions: Assumptions, rows: Rows, upper: Ints, within: Mask) -> tuple[Ints, Mask]:
