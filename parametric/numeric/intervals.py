@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from parametric.algebra.numbers import ROUNDOFF
-from parametric.algebra.table import ONE, ZERO
+from parametric.algebra.table import ONE, ZERO, map_pairs
 from parametric.numeric.corners import choose_corners, take_steps
 from parametric.numeric.game import Game, Vertices
 from parametric.numeric.hulls import Cases, Hulls, Patterns
@@ -141,11 +141,11 @@ class IntervalStage(Stage):
     """A problem with intervals."""
 
     def __init__(self, problem: Problem, nature: Nature, times: Sequence[Fraction] | None) -> None:
-        size = len(problem.functions)
-        pairs, pair = np.unique(problem.rows.weight.astype(np.int64) * size + nature.upper, return_inverse=True)
         # The layout reorders edges, so each takes both its ends along as one number.
-        super().__init__(replace(problem, rows=replace(problem.rows, weight=pair.astype(np.int32))))
-        self._ends = _Ends(self.layout, *(ends.astype(np.int32) for ends in np.divmod(pairs, size)))
+        pairs: dict[tuple[int, int], int] = {}
+        pair = map_pairs(lambda low, high: pairs.setdefault((low, high), len(pairs)), problem.rows.weight, nature.upper)
+        super().__init__(replace(problem, rows=replace(problem.rows, weight=pair)))
+        self._ends = _Ends(self.layout, *np.array(list(pairs), np.int32).reshape(-1, 2).T)
         self.problem, self.layout, self._maximizes, self._times = problem, self._ends.layout, nature.maximize, times
 
     def vertices(self, cases: Cases) -> Vertices:

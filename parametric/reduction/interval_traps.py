@@ -17,9 +17,10 @@ from parametric.support.arrays import Ints, Mask, indices_of
 
 def _exceeds(assumptions: Assumptions, left: Ints, right: Ints, asked: Mask) -> Mask:
     """False unless asked, since each sign that is read may cut a region in two."""
-    functions = assumptions.functions
-    negated = functions.combine(operator.mul, right * asked, np.full_like(right, functions.constant(-1)))
-    return assumptions.signs_of(assumptions.pieces(functions.combine(signed_add, left * asked, negated))) > 0
+    functions, exceeds = assumptions.functions, asked.copy()
+    negated = functions.combine(operator.mul, right[asked], np.full_like(right[asked], functions.constant(-1)))
+    exceeds[asked] = assumptions.signs_of(assumptions.pieces(functions.combine(signed_add, left[asked], negated))) > 0
+    return exceeds
 
 
 def tighten(assumptions: Assumptions, rows: Rows, upper: Ints) -> tuple[Ints, Ints]:

@@ -50,6 +50,8 @@ class PackedValues:
             raise not_rational(condition, condition)
         if not condition.is_stateful:
             return np.full(self.count if among is None else len(among), bool(evaluate(condition)))
+        if isinstance(condition, Label) and condition.name in self.labels and among is None:
+            return self._by_state(self.labels[condition.name]().copy(), condition, None)
         bytecode, states = self._prepare(condition, among)
         entry = bytecode.condition(condition, vm.YES, vm.NO)
         return self._by_state(Machine(bytecode).run(entry, states, np.empty(len(states), np.bool_)), condition, among)
