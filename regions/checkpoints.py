@@ -16,7 +16,7 @@ from regions.results import Stop
 
 DEFAULT_CHECKPOINT_SECONDS = 10.0  # The work that a crash may cost.
 _WORK_PER_SAVE = 10  # However many boxes there are, saving takes at most about a tenth of the time.
-_SECONDS_PER_NUMBER = 1e-6  # The cost of saving, until a save has been timed.
+_SECONDS_PER_NUMBER = 1.5e-6  # What saving 300,000 boxes took on a busy machine; it holds until a save has been timed.
 _LEAST_TIMED_NUMBERS = 100_000  # The time of a smaller save says more about opening a file than about its size.
 
 
