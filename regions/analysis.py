@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from parametric.algebra.bounds import Bounds
 from parametric.errors import Error
 from parametric.evaluation.evaluator import Cells, number, truth
-from parametric.language.core import Compare, NormalForm, as_comparison
-from parametric.language.properties import Property
+from parametric.language.core import Compare, NormalForm, as_comparison, nested_conditions
+from parametric.language.properties import Property, Query
 from parametric.language.syntax import Expression, Type
 from parametric.statespace.model import Model
 from parametric.statespace.region_syntax import Region
@@ -124,12 +124,27 @@ class Analysis:
         is_lost = how.doubt & (boxes.widths == 0).all(axis=1)
         return np.where(is_lost, np.inf if upper else -np.inf, found)
 
+    def guess(self, boxes: Boxes) -> Leaves:
+        """No proof: the boxes that `judge` has a chance to decide get some verdict."""
+        return self._judge(boxes, guessing=True)
+
+    @property
+    def can_guess(self) -> bool:
+        node = self.node
+        if not isinstance(node, Compare) or node.threshold is None:
+            return False
+        return isinstance(node.left, Query) and not nested_conditions(node.left)
+
     def judge(self, boxes: Boxes) -> Leaves:
+        return self._judge(boxes, guessing=False)
+
+    def _judge(self, boxes: Boxes, guessing: bool) -> Leaves:
         """A property holds at a point if it holds in every initial state."""
         valid, invalid = self.domain.validity(boxes)
         how, node = OverBoxes(self.queries, self.domain, boxes), self.node
+        how.guessing = guessing
         holds, fails = truth(node, Cells.of(self.initial, valid), how)
-        is_open = ~valid | how.doubt
+        is_open = ~valid if guessing else ~valid | how.doubt
         cases = {Verdict.SAFE: holds.all(axis=0), Verdict.UNSAFE: fails.any(axis=0)}
         codes = verdict_codes({Verdict.INVALID: invalid, Verdict.UNKNOWN: is_open, **cases})
         if (partly := ~valid & ~invalid).any():

@@ -100,7 +100,9 @@ class Partition(RegionMap[Leaves]):
 
     def _task(self, goal: Goal, budget: Budget) -> Classification[Leaves]:
         analysis = self.analysis.explore()
-        return Classification(self._refinement, goal, analysis.judge, lambda: round_size(analysis.batch_size()))
+        task = Classification(self._refinement, goal, analysis.judge, lambda: round_size(analysis.batch_size()))
+        task.guess = analysis.guess if analysis.can_guess else None
+        return task
 
     def _resume(self, stored: storage.Record) -> None:
         self._refinement, self.history, self.notes = stored.refinement, stored.history, stored.notes | self.notes

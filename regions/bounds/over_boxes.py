@@ -56,6 +56,7 @@ class OverBoxes(Enclosing):
     """On its way it notes `scores`, how much splitting each side would help, and where values seem to be `rising`."""
 
     queries: BoxQueries
+    guessing = False  # As in `ThresholdTest.compare`.
 
     def __init__(
         self, queries: BoxQueries, domain: Domain, boxes: Boxes, sides: tuple[bool, ...] = (False, True)
@@ -114,7 +115,7 @@ class OverBoxes(Enclosing):
         noted = self.compared[node] = Bounds.unknown(len(self._boxes))
         for values, members, bias in self._groups(query, cells, node.is_qualitative):
             test = self.queries.kept((values, threshold, allowed), partial(ThresholdTest, values, threshold, allowed))
-            found = test.compare(self._boxes[members])
+            found = test.compare(self._boxes[members], self.guessing)
             signs[:, members] &= found.signs if bias == 0 else (_OR_LESS if bias > 0 else _OR_MORE)[found.signs]
             self.scores[members] += found.scores * ~np.all(is_settled(found.signs, allowed), axis=0)[:, None]
             self.rising[members] = found.rising

@@ -8,7 +8,7 @@ import numpy as np
 from parametric.algebra.numbers import enclose, to_float
 from parametric.support.arrays import Floats, Longs, Mask
 from parametric.support.workers import LANES
-from regions.bounds.bernstein import NEGATIVE, POSITIVE, ZERO, Status
+from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE, ZERO, Status
 from regions.bounds.functions import FunctionSigns, threshold_margins
 from regions.bounds.sampling import Sampler
 from regions.bounds.values import ValueBounds
@@ -79,12 +79,17 @@ class ThresholdTest:
         self._sampler = Sampler(values)
         self._functions = FunctionSigns(threshold_margins(values, threshold), values.space.functions, values.domain)
 
-    def compare(self, boxes: Boxes) -> Comparison:
+    def compare(self, boxes: Boxes, guess: bool = False) -> Comparison:
+        """A `guess` only samples, and leaves no sign at all where a proof is worth trying."""
         values, threshold = self._values, self._threshold
         plan = self._plan(boxes)
         narrow = is_narrow(boxes, plan.scores)
         hopeful = plan.below | plan.above
         lower, upper = np.full((2, len(values.states), len(boxes)), np.inf) * [[[-1]], [[1]]]
+        if guess:
+            plan.scores[values.undefined(boxes)] = 0
+            signs = np.full(lower.shape, INDEFINITE, np.uint8) * ~hopeful
+            return Comparison(signs, lower, upper, plan.scores, plan.rising)
         if (wanted := plan.below).any():
             upper[:, wanted] = values.bound(boxes[wanted], upper=True, precision=plan.precision, scale=plan.scale)
         # Samples are lower bounds, so they can err towards `below`.
