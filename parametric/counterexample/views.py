@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from parametric.errors import Error
 from parametric.support import html
-from parametric.support.diagram import Edge, Node
-from parametric.support.dot import to_dot
-from parametric.support.figure_formats import require_figure_path
-from parametric.support.files import FilePath, require_writable, write_text
+from parametric.support.diagram import Edge, Node, to_dot
+from parametric.support.files import FilePath, require_figure_path, require_writable, write_text
 from parametric.support.showing import show
 
 if TYPE_CHECKING:

@@ -22,6 +22,7 @@ from parametric.support.settings import limits
 FilePath = str | os.PathLike[str]
 
 _BLOCK = 2**24  # Bytes; large enough that the number of reads does not matter.
+_FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def is_packed(path: FilePath) -> bool:
@@ -68,6 +69,13 @@ def require_writable(path: FilePath) -> None:
         raise Error(f"cannot write {path}: the folder {folder} does not exist")
     if not is_stream(path) and not os.access(folder, os.W_OK):
         raise Error(f"cannot write {path}: the folder {folder} is read-only")
+
+
+def require_figure_path(path: FilePath) -> None:
+    """Refuse, before any work is done, a path to which no picture can be written."""
+    require_writable(path)
+    if Path(path).suffix.lower() not in _FIGURE_SUFFIXES:
+        raise Error(f"cannot write {path}: the name of a picture must end in .png, .svg or .pdf")
 
 
 def is_stream(path: FilePath) -> bool:

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 from parametric.commands import program as commands
 from parametric.errors import Error
 from parametric.support.calls import OutOfTime, interruptibly
-from parametric.support.figure_formats import require_figure_path
-from parametric.support.files import require_writable
+from parametric.support.files import require_figure_path, require_writable
 from parametric.support.text import read_assignments
 from regions.commands.answers import Answer, connect, for_each_fitting, given
 

@@ -13,8 +13,7 @@ from parametric.counterexample import assemble, counterexample
 from parametric.counterexample.options import KINDS
 from parametric.counterexample.reachability_bound import PropertyHolds, read_claims
 from parametric.counterexample.violation import FaultyCertificate, Traces, Violation
-from parametric.support.diagram import Node
-from parametric.support.dot import to_dot
+from parametric.support.diagram import Node, to_dot
 from tests.support.paths import DATA
 
 LOOP = """dtmc module m s : [0..2];
