@@ -5,11 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from parametric.algebra.rational import RationalFunction, polynomial_ring
 from parametric.errors import Source
 from parametric.language.constants import Choices, Constants, Parameters
 from parametric.language.definition import Definition, PropertiesFile, guarding_recursion
-from parametric.language.evaluation import to_function
 from parametric.language.jani.model import JaniReader
 from parametric.language.jani.properties import PropertyReader
 from parametric.language.operators import widen
@@ -28,8 +26,6 @@ from parametric.language.syntax import (
     Type,
     Variable,
 )
-
-__all__ = ["Constants", "Definition", "Parameters", "explicit_definition", "parse_function", "read_model"]
 
 
 def read_model(
@@ -78,15 +74,8 @@ def explicit_definition(
     return definition
 
 
-def parse_function(text: str, parameters: Sequence[str]) -> RationalFunction:
-    """A rational function in mathematical notation, with `^` or `**` for powers."""
-    expression = parse_arithmetic(text, {name: Parameter(Type.REAL, name) for name in parameters})
-    with guarding_recursion():
-        return to_function(expression, polynomial_ring(parameters))
-
-
 def parse_arithmetic(text: str, names: dict[str, Expression] | None = None) -> Expression:
-    """The tree of such a function. Without `names`, every name is a parameter."""
+    """A function in mathematical notation, with `^` or `**` for powers. Without `names`, every name is a parameter."""
     scope = _FunctionScope(Text(Source("function", text)))
     parser = grammar("sum", "functions")
     tokens = parser.tokenize(scope.text)

@@ -1,6 +1,6 @@
 """Looking through expressions, rewriting them, and joining conditions."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from parametric.language.properties import Footprint, Operator, Query
@@ -19,16 +19,13 @@ def walk(expression: Expression) -> Iterator[Expression]:
             pending.extend(reversed(node.children))
 
 
-def substitute(
-    expression: Expression, replacements: Mapping[Expression, Expression] | Callable[[Expression], Expression | None]
-) -> Expression:
+def substitute(expression: Expression, replacements: Mapping[Expression, Expression]) -> Expression:
     """Replace the outermost nodes that have a replacement. A property operator is replaced whole or left alone."""
-    find = replacements.get if isinstance(replacements, Mapping) else replacements
     done: dict[int, Expression] = {}
 
     def visit(node: Expression) -> Expression:
         if id(node) not in done:
-            result = find(node)
+            result = replacements.get(node)
             if result is None and isinstance(node, Apply):
                 result = replace(node, operands=tuple(map(visit, node.operands)))
             done[id(node)] = node if result is None else result

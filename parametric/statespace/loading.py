@@ -3,8 +3,8 @@
 import os
 
 from parametric.errors import Error, Source
-from parametric.language.constants import Choices
-from parametric.language.reading import Constants, Parameters, read_model
+from parametric.language.constants import Choices, Constants, Parameters
+from parametric.language.reading import read_model
 from parametric.statespace.explicit.assembly import assemble
 from parametric.statespace.formats import require_known, suffix_of
 from parametric.statespace.model import Model

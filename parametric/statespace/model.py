@@ -9,8 +9,8 @@ import numpy as np
 
 from parametric.algebra.table import FunctionTable
 from parametric.errors import Error
+from parametric.language.definition import Definition
 from parametric.language.properties import Property
-from parametric.language.reading import Definition
 from parametric.language.syntax import FALSE, Expression, Kind, RewardStructure
 from parametric.statespace.derived import Selection, restrict
 from parametric.statespace.documents import space_from_data, space_to_data

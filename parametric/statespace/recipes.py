@@ -7,7 +7,8 @@ from typing import Any
 
 from parametric.algebra.numbers import exact, to_text
 from parametric.errors import Error, Position, Source
-from parametric.language.reading import Definition, explicit_definition, read_model
+from parametric.language.definition import Definition
+from parametric.language.reading import explicit_definition, read_model
 from parametric.language.syntax import Declaration, Kind, RewardStructure, Type
 from parametric.language.traversal import footprint_of
 

@@ -9,7 +9,7 @@ import sympy
 
 import parametric
 from parametric.algebra.rational import RationalFunction, polynomial_ring
-from parametric.language.reading import parse_function
+from tests.language.reading import parse_function
 from tests.support.storm import storm_exact
 
 RING = polynomial_ring(["p", "q"])

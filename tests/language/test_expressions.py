@@ -10,8 +10,7 @@ from parametric import Error, LimitError, UnsupportedError
 from parametric.errors import Source
 from parametric.language.evaluation import evaluate
 from parametric.language.parsing import Text, grammar
-from parametric.language.reading import parse_function
-from tests.language.reading import model, read, value
+from tests.language.reading import model, parse_function, read, value
 from tests.support.paths import DATA, ROOT
 from tests.support.storm import storm_exact
 

@@ -9,7 +9,7 @@ from flint import fmpq
 
 import parametric
 from parametric.algebra.numbers import to_fraction
-from parametric.language.reading import parse_function
+from tests.language.reading import parse_function
 from tests.support.paths import DATA, ROOT, SHARED, needs_shared
 from tests.support.prism_suite import runs
 
