@@ -1,6 +1,7 @@
 """Building circuits: arithmetic on gates records the operation instead of doing it."""
 
 import operator
+from dataclasses import dataclass
 from functools import reduce
 
 from flint import fmpq, fmpq_mpoly
@@ -15,12 +16,10 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE, PARAMETER, CONSTANT = range(6)
 _MOST_FACTORED_TERMS = 200  # Factors save gates and cancellation, but long polynomials are slow to factorise.
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Gate:
-    __slots__ = ("gates", "index")
-
-    def __init__(self, gates: "Gates", index: int) -> None:
-        self.gates = gates
-        self.index = index
+    gates: "Gates"
+    index: int
 
     def __add__(self, other: "Gate") -> "Gate":
         first, second = (self, other) if self.index < other.index else (other, self)

@@ -1,7 +1,7 @@
 """PRISM's process algebra: which commands move together."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial, reduce
 
 from parametric.errors import Error, suggestion
 from parametric.language.parsing import Node, Text
@@ -51,10 +51,10 @@ def _parallel(left: Process, right: Process, shared: Iterable[str] | None = None
     return result
 
 
-def _relabel(process: Process, label: Callable[[str], str]) -> Process:
+def _relabel(process: Process, labels: Mapping[str, str]) -> Process:
     result: Process = {}
     for action, ways in process.items():
-        result.setdefault(label(action), []).extend(ways)
+        result.setdefault(labels.get(action, action), []).extend(ways)
     return result
 
 
@@ -84,9 +84,7 @@ class _System:
             return self._named(node, depth)
         if node.kind in ("parallel", "interleaving"):
             processes = [self._process(part, depth + 1) for part in node.parts]
-            return reduce(
-                lambda left, right: _parallel(left, right, None if node.kind == "parallel" else ()), processes
-            )
+            return reduce(partial(_parallel, shared=None if node.kind == "parallel" else ()), processes)
         first = self._process(node.parts[0], depth + 1)
         if node.kind == "restricted":
             second = self._process(node.parts[2], depth + 1)
@@ -96,7 +94,7 @@ class _System:
         else:
             labels = {self._action(pair.parts[0]): pair.parts[1].text for pair in node.parts[1:]}
             self._actions.update(labels.values())
-        return _relabel(first, lambda action: labels.get(action, action))
+        return _relabel(first, labels)
 
     def _named(self, node: Node, depth: int) -> Process:
         name, position = node.text, self._text.position(node)

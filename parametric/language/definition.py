@@ -24,8 +24,8 @@ class UnknownPropertyError(Error, KeyError):
 class Properties(Mapping[str, Property]):
     """Properties by name. Each is read when it is asked for, so a faulty one does not spoil the others."""
 
-    def __init__(self) -> None:
-        self._readers: dict[str, Callable[[], Property]] = {}
+    def __init__(self, readers: Mapping[str, Callable[[], Property]]) -> None:
+        self._readers = dict(readers)
 
     def add(self, name: str, reader: Callable[[], Property], position: Position) -> None:
         if name in self._readers:
@@ -33,9 +33,7 @@ class Properties(Mapping[str, Property]):
         self._readers[name] = reader
 
     def copy(self) -> "Properties":
-        copied = Properties()
-        copied._readers = dict(self._readers)
-        return copied
+        return Properties(self._readers)
 
     def __getitem__(self, name: str) -> Property:
         if name not in self._readers:
@@ -60,7 +58,7 @@ class Properties(Mapping[str, Property]):
 class Definition:
     def __init__(self, program: Program, scope: Scope, has_intervals: bool = False) -> None:
         self.program = program
-        self.properties = Properties()
+        self.properties = Properties({})
         has_intervals |= any(branch.upper is not None for command in program.commands for branch in command.branches)
         self.signature = Signature(program.kind, program.rewards, has_intervals, program.has_reward_order)
         self._scope = self._model_scope = scope

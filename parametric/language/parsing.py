@@ -6,6 +6,7 @@ The tables are run by the short loop below, since lark's general one would take 
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -20,16 +21,14 @@ _DESCRIPTIONS = {"NAME": "a name", "NUMBER": "a number", "STRING": "a name in qu
 _MOST_ALTERNATIVES_SHOWN = 6  # A longer list of what was expected is no help.
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
     """A token, which has `text`, or a rule's match, which has `parts`. `offset` is where it starts."""
 
-    __slots__ = ("kind", "offset", "parts", "text")
-
-    def __init__(self, kind: str, offset: int, text: str = "", parts: Sequence["Node"] = ()) -> None:
-        self.kind = kind
-        self.offset = offset
-        self.text = text
-        self.parts = parts
+    kind: str
+    offset: int
+    text: str = ""
+    parts: Sequence["Node"] = ()
 
     def part(self, kind: str) -> "Node | None":
         return next((part for part in self.parts if part.kind == kind), None)

@@ -62,20 +62,20 @@ class Signature:
         if not self.rewards:
             raise Error("the model has no rewards; T=? [F ...] gives the expected time or number of steps", position)
         names = [structure.name for structure in self.rewards]
-        if not isinstance(key, str) and len(names) > 1 and not self.has_reward_order:
+        if isinstance(key, str):
+            if key not in names:
+                listing = "; the model has " + ", ".join(f'"{name}"' for name in names)
+                raise Error(f'unknown rewards "{key}"{suggestion(key, names) or listing}', position)
+            return self.rewards[names.index(key)]
+        if len(names) > 1 and not self.has_reward_order:
             if key is None and "" in names:
                 return self.rewards[names.index("")]
             listing = " or ".join(f'R{{"{name}"}}' for name in names)
             raise Error(f"this is ambiguous, as exporters do not keep the order of rewards; write {listing}", position)
-        if not isinstance(key, str):
-            key = 1 if key is None else key
-            if not 1 <= key <= len(self.rewards):
-                raise Error(f"there are no rewards number {key}; the model has {len(self.rewards)}", position)
-            return self.rewards[key - 1]
-        if key not in names:
-            listing = "; the model has " + ", ".join(f'"{name}"' for name in names)
-            raise Error(f'unknown rewards "{key}"{suggestion(key, names) or listing}', position)
-        return self.rewards[names.index(key)]
+        number = 1 if key is None else key
+        if not 1 <= number <= len(self.rewards):
+            raise Error(f"there are no rewards number {number}; the model has {len(self.rewards)}", position)
+        return self.rewards[number - 1]
 
     def extent(self, expression: Expression, position: Position, *, is_cost: bool = False) -> Fraction:
         """A number of steps, a time, or an amount of reward."""

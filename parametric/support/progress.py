@@ -4,7 +4,6 @@ import sys
 import threading
 import time
 import warnings
-from types import TracebackType
 from typing import Any, Self
 
 from parametric.support.calls import check_cancelled
@@ -64,9 +63,7 @@ class Progress:
             self._due = due
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         _job.leave()
         if self._bar is not None:
             self._bar.close()

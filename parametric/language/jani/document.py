@@ -1,6 +1,7 @@
 """A JSON value that knows where it stands, so that each error can give its path."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from parametric.errors import Error, Position, Source, UnsupportedError, suggestion
@@ -13,13 +14,11 @@ class Decimal(NamedTuple):
     text: str
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Item:
-    __slots__ = ("path", "source", "value")
-
-    def __init__(self, source: Source, value: object, path: str) -> None:
-        self.source = source
-        self.value = value
-        self.path = path
+    source: Source
+    value: object
+    path: str
 
     @classmethod
     def parse(cls, source: Source) -> "Item":
