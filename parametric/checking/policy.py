@@ -24,7 +24,6 @@ from parametric.statespace.points import require_valid, signs_at
 from parametric.statespace.sparse import Rows, StateSpace
 from parametric.support.arrays import Ints, gather_segments, mask_of, owners
 from parametric.support.calls import public
-from parametric.support.showing import show
 
 
 class Policy(ByState[str]):
@@ -81,7 +80,7 @@ class Policy(ByState[str]):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the model with the chosen actions marked, or with memory the induced chain. Returns the Axes."""
-        return show("parametric.display.results.plot_policy", self, ax)
+        return self.apply().plot(ax) if self.memory else self.model.plot(ax, policy=self.choices)
 
 
 class ProductPolicy(Policy):

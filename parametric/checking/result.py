@@ -90,7 +90,7 @@ class Result:
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw a batch or a curve over time, and return the matplotlib Axes."""
-        return show("parametric.display.results.plot_result", self, ax, **options)
+        return show("parametric.display.value_plots.plot_result", self, ax, **options)
 
     def _repr_html_(self) -> str:
         return show("parametric.display.results.result_html", self)

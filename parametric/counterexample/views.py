@@ -84,6 +84,6 @@ class View(ABC):
         if self._num_nodes > DRAWN_NODES:
             return html.note(f"plot() draws the most probable part of the {self._num_nodes:,} nodes.")
         try:
-            return show("parametric.display.pictures.picture", self._fitted, self._title)
+            return show("parametric.display.figures.picture", self._fitted, self._title)
         except Error as error:
             return html.note(error)

@@ -1,8 +1,11 @@
-"""What all plots share: new Axes, the palette, users' text, legends and files. No global setting is touched."""
+"""What all plots share: new Axes, the palette, users' text, legends and images. No global setting is touched."""
 
+import base64
+import io
 import textwrap
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from fractions import Fraction
+from html import escape
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,12 +19,14 @@ from parametric.algebra.arguments import require_known
 from parametric.algebra.numbers import Number, exact
 from parametric.errors import Error
 from parametric.support.files import FilePath, replacing
+from parametric.support.html import Html
 
 Size = tuple[float, float]
 Logarithmic = bool | str | Collection[str]
 
 WIDE: Size = (5.6, 3.9)  # Inches; it fits a page's text width without scaling.
 SQUARE: Size = (5.0, 5.3)  # Square axes, with room for a title and a legend.
+PIXELS_PER_INCH = 90  # As shown in a notebook: near the browser's 96, so that text matches the page's.
 
 INK = "#1a1a1a"
 BLUE = "#0b5fa5"
@@ -141,3 +146,14 @@ def lighten_frame(ax: Axes) -> None:
 def save_figure(ax: Axes, path: FilePath) -> None:
     with replacing(path) as scratch:
         figure_of(ax).savefig(scratch, format=Path(path).suffix[1:].lower(), dpi=_DOTS_PER_INCH)
+
+
+def picture(draw: Callable[[Axes], object], description: str = "", size: Size | None = None) -> Html:
+    """What `draw` puts on new Axes, as an inline image. pyplot never learns of the figure."""
+    ax, image = detached_axes(size), io.BytesIO()
+    draw(ax)
+    figure = figure_of(ax)
+    figure.savefig(image, format="png", dpi=2 * PIXELS_PER_INCH, facecolor="white")
+    source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+    width = round(figure.get_figwidth() * PIXELS_PER_INCH)
+    return Html(f'<img src="{source}" alt="{escape(description)}" width="{width}" style="max-width:100%">')

@@ -11,14 +11,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyBboxPatch, Polygon
 from matplotlib.text import Text
 
-from parametric.display.figures import BLUE, INK, RED, VERBATIM, axes_or_new, figure_of, set_title
+from parametric.display.figures import BLUE, INK, RED, VERBATIM, axes_or_new, figure_of, picture, set_title
 from parametric.display.layers import Layout, lay_out
 from parametric.errors import Error
 from parametric.support.arrays import Floats
 from parametric.support.diagram import MOST_EDGES, MOST_NODES, Edge, Node
+from parametric.support.html import Html
 from parametric.support.text import abridged
-
-__all__ = ["MOST_EDGES", "MOST_NODES", "Edge", "Node", "draw_graph", "fit_figure"]
 
 # Lengths are in points, which are the data units of the Axes.
 _FONT = 9.0
@@ -67,6 +66,10 @@ def fit_figure(ax: Axes) -> Axes:
     inches = np.abs(ax.viewLim.size) / 72 + (0.1, 0.4)
     figure_of(ax).set_size_inches(*np.maximum(inches * min(1, _LARGEST_INCHES / inches.max()), (3, 1)))
     return ax
+
+
+def graph_picture(nodes: Sequence[Node], edges: Sequence[Edge]) -> Html:
+    return picture(lambda ax: fit_figure(draw_graph(nodes, edges, ax)), "the graph")
 
 
 def _wrapped(label: str) -> str:

@@ -7,6 +7,7 @@ from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 from parametric.algebra.table import ONE
+from parametric.checking.states import state_text
 from parametric.errors import Error
 from parametric.statespace.model import Model
 from parametric.statespace.sparse import StateSpace
@@ -110,7 +111,7 @@ def _state_labels(model: Model, space: StateSpace) -> list[str]:
     holding = {name: space.values.satisfying(condition) for name, condition in model.definition.program.labels.items()}
 
     def label(state: int, valuation: Mapping[str, int | bool]) -> str:
-        variables = ", ".join(f"{name}={str(valuation[name]).lower()}" for name in shown if name in valuation)
+        variables = state_text({name: valuation[name] for name in shown if name in valuation})
         names = " ".join(f'"{name}"' for name, holds in holding.items() if holds[state])
         return f"{variables or state}\n{names}".rstrip()
 
@@ -138,8 +139,9 @@ def model_html(model: Model) -> str:
         "rewards": html.codes([name or "(unnamed)" for name in model.reward_names]),
         "properties": html.codes(list(model.properties)),
     }
-    drawn = small is not None and len(small.rows.target) <= _MOST_EDGES_IN_SUMMARY
-    graph = show("parametric.display.pictures.graph", *diagram_of(model, small)) if small is not None and drawn else ""
+    graph = ""
+    if small is not None and len(small.rows.target) <= _MOST_EDGES_IN_SUMMARY:
+        graph = show("parametric.display.graphs.graph_picture", *diagram_of(model, small))
     return html.card(model.kind.upper(), html.beside(html.facts(summary), graph), problem)
 
 

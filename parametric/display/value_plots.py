@@ -1,25 +1,141 @@
-"""Values over one or two parameters as a curve, a contour map or a surface."""
+"""Solutions and results over one or two parameters as a curve, a contour map or a surface."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from parametric.display.figures import BLUE, INK, RED, VERBATIM, axes_or_new, figure_of, lighten_frame, set_axis
+from parametric.algebra.numbers import Number, to_float
+from parametric.algebra.wording import point_text
+from parametric.checking.result import Result
+from parametric.display.figures import (
+    BLUE,
+    INK,
+    RED,
+    VERBATIM,
+    Logarithmic,
+    axes_or_new,
+    figure_of,
+    lighten_frame,
+    logarithmic_names,
+    read_fixed,
+    require_positive,
+    set_axis,
+    set_title,
+)
 from parametric.errors import Error
+from parametric.statespace.region_syntax import Region, Side, read_sides
 from parametric.support.arrays import Floats
+from parametric.support.text import list_names
+
+if TYPE_CHECKING:
+    from parametric.solving.solution import Solution
 
 # The values along each axis of a picture, by the name of the axis.
 Rulers = Mapping[str, Floats]
 
+_KINDS = {1: ("curve",), 2: ("contour", "surface")}
+_POINTS = {"curve": 401, "contour": 121, "surface": 51}
 _COLOURS = "viridis"
 _LEVELS = 10  # More shades cannot be told apart on the colour bar.
 _SIZE = (5.6, 4.7)  # Inches: nearly square axes beside a colour bar.
 _MOST_MARKED_POINTS = 15  # With more, markers hide the curve.
 _CURVE_STYLES = [(BLUE, "-"), (RED, "--"), ("#117733", "-."), ("#882255", ":"), (INK, (0, (5, 1, 1, 1, 1, 1)))]
+
+
+def plot_solution(
+    solution: "Solution",
+    region: Region | None = None,
+    *,
+    ax: Axes | None = None,
+    kind: str | None = None,
+    fix: Mapping[str, Number] | None = None,
+    log: Logarithmic = False,
+    log_value: bool = False,
+    label: str = "",
+    title: str | None = None,
+) -> Axes:
+    """A parameter without a range in `region` or a value in `fix` runs from 0 to 1."""
+    ranges = read_sides({} if region is None else region, solution.parameters, (Fraction(0), Fraction(1)))
+    ranges |= {name: (value, value) for name, value in read_fixed(fix, solution.parameters).items()}
+    fixed = {name: low for name, (low, high) in ranges.items() if low == high}
+    free = [name for name in ranges if name not in fixed]
+    if len(free) not in _KINDS:
+        varying = f"{len(free)} vary ({list_names(free)}); give values to some with fix={{...}}"
+        raise Error(f"a picture shows one or two parameters, but {varying if free else 'none varies'}")
+    kind = kind or _KINDS[len(free)][0]
+    if kind not in _KINDS[len(free)]:
+        kinds = " or ".join(map(repr, _KINDS[len(free)]))
+        raise Error(f"over {' and '.join(free)} the kind of picture is {kinds}, not {kind!r:.60}")
+
+    logarithmic = logarithmic_names(log, solution.parameters)
+    rulers = {name: _ruler(name, ranges[name], _POINTS[kind], name in logarithmic) for name in free}
+    grid = dict(zip(free, np.meshgrid(*rulers.values(), indexing="ij"), strict=True))
+    values = np.asarray(solution({**fixed, **grid}), np.float64)
+    if not np.isfinite(values).any():
+        cause = "the model is not valid there; give other ranges" if np.isnan(values).all() else "the value is infinite"
+        raise Error(f"there is nothing to draw: {cause}")
+    if kind == "curve":
+        ax = draw_curves(ax, rulers, {label: values}, logarithmic, log_value)
+    else:
+        ax = (draw_contours if kind == "contour" else draw_surface)(ax, rulers, values, logarithmic, log_value)
+    caption = f"at {point_text(fixed)}" if fixed and not label else ""
+    set_title(ax, *([solution.title, caption] if title is None else [title]))
+    return ax
+
+
+def _ruler(name: str, side: Side, count: int, log: bool) -> Floats:
+    low, high = map(to_float, side)
+    if log:
+        require_positive(name, low)
+    return np.geomspace(low, high, count) if log else np.linspace(low, high, count)
+
+
+def plot_result(
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    log: Logarithmic = False,
+    log_value: bool = False,
+    label: str = "",
+    title: str | None = None,
+) -> Axes:
+    """A curve over time or over one parameter, or the contours of a grid of two. A bound shows what it compares."""
+    if not 1 <= len(result.axes) <= 2:
+        found = f"{list_names(result.axes)} vary" if result.axes else "this result is for a single point"
+        raise Error(f"a picture needs times=[...], or arrays for one or two parameters in at=; {found}")
+    logarithmic = logarithmic_names(log, list(result.axes))
+    rulers, cells = _grid(result.axes)
+    lower, upper = (_on_grid(rulers, cells, bound) for bound in (result.lower, result.upper))
+    is_single = result.has_value and not isinstance(result.value, tuple)
+    if len(rulers) == 1:
+        ends = {f"{label} greatest".strip(): upper, f"{label} least".strip(): lower}
+        ax = draw_curves(ax, rulers, {label: (lower + upper) / 2} if is_single else ends, logarithmic, log_value)
+    elif is_single:
+        ax = draw_contours(ax, rulers, (lower + upper) / 2, logarithmic, log_value)
+    else:
+        raise Error('the initial states have different values; pick one, as in filter(max, ..., "init")')
+    set_title(ax, result.checked.text if title is None else title)
+    return ax
+
+
+def _grid(axes: Mapping[str, Floats]) -> tuple[dict[str, Floats], tuple[Any, ...]]:
+    """The distinct values along each axis, and where each point lies among them."""
+    found = {name: np.unique(values.ravel(), return_inverse=True) for name, values in axes.items()}
+    rulers = {name: ruler for name, (ruler, _) in found.items()}
+    if np.prod([len(ruler) for ruler in rulers.values()]) > next(iter(axes.values())).size:
+        raise Error(f"the points form no grid over {' and '.join(axes)}; give arrays such as p[:, None] and q[None, :]")
+    return rulers, tuple(places for _, places in found.values())
+
+
+def _on_grid(rulers: Mapping[str, Floats], cells: tuple[Any, ...], values: Any) -> Floats:
+    grid = np.full([len(ruler) for ruler in rulers.values()], np.nan)
+    grid[cells] = np.asarray(values, np.float64).ravel()
+    return grid
 
 
 def draw_curves(

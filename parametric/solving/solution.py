@@ -230,7 +230,7 @@ class Solution:
 
     def plot(self, region: Any = None, **options: Any) -> Any:
         """A curve, or with two parameters a contour map or kind="surface". Options: ax, fix, log, log_value."""
-        return show("parametric.display.solutions.plot_solution", self, region, **options)
+        return show("parametric.display.value_plots.plot_solution", self, region, **options)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return show("parametric.display.formulas.solution_bundle", self)

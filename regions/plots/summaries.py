@@ -46,9 +46,7 @@ def partition_html(partition: "Partition") -> str:
     picture = html.note("plot() draws pairwise views, and plot(fix={...}) a slice.") if varying else ""
     if 0 < varying <= _MOST_PARAMETERS_DRAWN:
         draw = partial(plot_partition, partition, title="", curve=False)
-        picture = show(
-            "parametric.display.pictures.picture", draw, "the coverage map", map_size(View(partition.region))
-        )
+        picture = show("parametric.display.figures.picture", draw, "the coverage map", map_size(View(partition.region)))
     numbers = html.joined([facts, html.table(["verdict", "share", "boxes"], rows)])
     return html.card(html.code(partition.property_text), html.beside(picture, numbers))
 
@@ -77,7 +75,7 @@ def pieces_html(pieces: "Pieces") -> str:
     if 0 < sum(low < high for low, high in pieces.region.sides) <= 2:
         size = policies_size(View(pieces.region))
         picture = show(
-            "parametric.display.pictures.picture", partial(plot_pieces, pieces, title=""), "the policy map", size
+            "parametric.display.figures.picture", partial(plot_pieces, pieces, title=""), "the policy map", size
         )
     facts = _facts(pieces, {"coverage": share_text(pieces.coverage)})
     rows = ((number, share_text(part.boxes.share), f"{len(part.boxes):,}") for number, part in enumerate(parts))

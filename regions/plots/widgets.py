@@ -8,8 +8,7 @@ import numpy as np
 
 from parametric.algebra.numbers import exact, to_float
 from parametric.algebra.wording import share_text
-from parametric.display.figures import detached_axes, figure_of
-from parametric.display.pictures import PIXELS_PER_INCH
+from parametric.display.figures import PIXELS_PER_INCH, detached_axes, figure_of
 from parametric.errors import Error
 from parametric.support import html
 from regions.boxes import SCALE
