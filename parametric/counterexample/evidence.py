@@ -66,9 +66,9 @@ class Evidence:
 
     def shown(self, most: int | None) -> Ints:
         """All the nodes, or only so many of the most probable paths."""
-        return (
-            np.arange(self.size, dtype=np.int32) if most is None or self.size <= most else np.sort(self.ranking[:most])
-        )
+        if most is None or self.size <= most:
+            return np.arange(self.size, dtype=np.int32)
+        return np.sort(self.ranking[:most])
 
     def diagram(self, most: int | None) -> tuple[list[Node], list[Edge]]:
         listed = self.shown(most)
@@ -79,9 +79,8 @@ class Evidence:
             Node(label, bool(node == self.root), bool(self.goal[node]))
             for node, label in zip(listed, labels, strict=True)
         ]
-        return nodes, [
-            Edge(*link, _edge_label(value)) for link, value in zip(links, entries.data.tolist(), strict=True)
-        ]
+        edges = [Edge(*link, _edge_label(value)) for link, value in zip(links, entries.data.tolist(), strict=True)]
+        return nodes, edges
 
     def to_data(self) -> dict[str, Any]:
         nodes: list[dict[str, Any]] = [{"state": self.values(node)} for node in range(self.size)]

@@ -121,15 +121,10 @@ def depths(parent: Ints) -> Ints:
     return up_to_roots(parent, np.ones(len(parent)))[0].astype(np.int32)
 
 
-def as_costs(moves: csr_array) -> csr_array:
-    return csr_array((np.maximum(costs_of(moves.data), 0), moves.indices, moves.indptr), moves.shape)
-
-
-def best_paths(moves: csr_array, root: int, goal: Mask) -> tuple[Tree, Tree]:
-    """The most probable paths of a chain from the root to each node, and from each node to a goal."""
-    costs = as_costs(moves)
-    entry = np.where(np.arange(len(goal)) == root, 0.0, np.inf)
-    return cheapest_paths(costs, entry), cheapest_paths(costs.T.tocsr(), np.where(goal, 0.0, np.inf))
+def best_paths(moves: csr_array, entering: Floats, leaving: Floats) -> tuple[Tree, Tree]:
+    """The most probable paths of a chain to each node and from it, given the probabilities of their two ends."""
+    costs = csr_array((np.maximum(costs_of(moves.data), 0), moves.indices, moves.indptr), moves.shape)
+    return cheapest_paths(costs, costs_of(entering)), cheapest_paths(costs.T.tocsr(), costs_of(leaving))
 
 
 def whole_paths(order: Longs, forward: Tree, backward: Tree, most: int) -> Ints:
@@ -158,5 +153,5 @@ def _follow(order: Ints, before: Ints, after: Ints, marks: Ints, listed: Ints, m
 
 def by_best_path(moves: csr_array, root: int, goal: Mask) -> Ints:
     """The nodes, path by path, in order of the most probable path through each."""
-    forward, backward = best_paths(moves, root, goal)
+    forward, backward = best_paths(moves, (np.arange(len(goal)) == root).astype(float), goal.astype(float))
     return whole_paths(np.argsort(forward.cost + backward.cost, kind="stable"), forward, backward, len(goal))

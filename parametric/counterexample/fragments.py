@@ -2,19 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from parametric.algebra.numbers import to_float
-from parametric.counterexample.flow import (
-    Equations,
-    as_costs,
-    by_best_path,
-    cheapest_paths,
-    costs_of,
-    depths,
-    whole_paths,
-)
+from parametric.counterexample.flow import Equations, best_paths, by_best_path, depths, whole_paths
 from parametric.counterexample.search_graph import SearchGraph, build_search_graph
 from parametric.counterexample.violation import Violation
 from parametric.support.arrays import Floats, Ints, Mask, indices_of, mask_of
@@ -47,10 +40,7 @@ def _search_among(violation: Violation, initial: int, edges: Mask | None) -> Mas
     claim, size = violation.claim, violation.space.rows.num_states
     unroll = violation.space.kind.has_choices or size * (claim.steps or 0) <= _MOST_UNROLLED
     chain = build_search_graph(violation, initial, edges, unroll=unroll).under_policy(claim)
-
-    def refutes(states: Mask) -> bool:
-        return bool(violation.prove(np.array([initial], np.int32), violation.edges_within(states)).refutes[0])
-
+    refutes = partial(violation.refutes_within, initial)
     if claim.refuted_by(0):
         return mask_of(np.array([initial], np.int32), size)
     # Where the chain ignores a deadline, an estimate on it can only rule a subsystem out.
@@ -115,9 +105,7 @@ class _Search:
         moves, outside = self._chain.moves, indices_of(~inside)
         entering = self._start + self._visits.matrix @ self._visits.solve(self._start, inside)
         returning = self._goal + moves @ self._reach.solve(self._goal, inside)
-        costs = as_costs(moves[outside][:, outside])
-        forward = cheapest_paths(costs, costs_of(entering[outside]))
-        backward = cheapest_paths(costs.T.tocsr(), costs_of(returning[outside]))
+        forward, backward = best_paths(moves[outside][:, outside], entering[outside], returning[outside])
         cost = forward.cost + backward.cost + np.log(depths(forward.parent) + depths(backward.parent) + 1)
         order = np.argsort(cost, kind="stable")[: np.count_nonzero(np.isfinite(cost))]
         most = 1 + int(_GROWTH * (len(inside) - len(outside)))

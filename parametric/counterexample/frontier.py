@@ -33,9 +33,8 @@ class Frontier:
     def __init__(self, claim: ReachabilityBound) -> None:
         self.claim = claim
         # Nested operators are decided on the whole model.
-        whole = claim.model.explore() if claim.is_nested else None
-        self._stepper = SpaceStepper(whole) if whole else claim.model.stepper(claim.stop)
-        self._whole = whole
+        self._whole = claim.model.explore() if claim.is_nested else None
+        self._stepper = SpaceStepper(self._whole) if self._whole else claim.model.stepper(claim.stop)
         self._numbers = Rationals(claim.model.functions, claim.point)
         self.initial = self._stepper.initial
         self.goal: list[bool] = []

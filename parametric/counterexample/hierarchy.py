@@ -79,10 +79,8 @@ class Component:
 
 def _components(evidence: Evidence, nodes: Ints, prefix: str) -> list[Component]:
     inner, edges = evidence.matrix[nodes][:, nodes], evidence.matrix.tocoo()
-    found, component = (
-        components_of(inner.indptr.astype(np.int32), inner.indices.astype(np.int32)),
-        np.full(evidence.size, -1),
-    )
+    found = components_of(inner.indptr.astype(np.int32), inner.indices.astype(np.int32))
+    component = np.full(evidence.size, -1)
     component[nodes] = found.component
     entered = mask_of(np.append(edges.col[component[edges.row] != component[edges.col]], evidence.root), evidence.size)
     spans = (found.start[part : part + 2] for part in np.flatnonzero(np.diff(found.start) > 1))

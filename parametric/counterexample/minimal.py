@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -44,11 +45,7 @@ def fewest_states(violation: Violation, best: Smallest, deadline: float) -> Smal
 
 
 def _states_from(violation: Violation, initial: int, below: int, deadline: float) -> tuple[Mask | None, int]:
-    size, entry = violation.space.rows.num_states, np.array([initial], np.int32)
-
-    def refutes(states: Mask) -> bool:
-        return bool(violation.prove(entry, violation.edges_within(states)).refutes[0])
-
+    size, refutes = violation.space.rows.num_states, partial(violation.refutes_within, initial)
     path = _shortest_path(violation, initial)
     least = int(np.count_nonzero(path))
     if least >= below:
@@ -102,7 +99,7 @@ def lightest(
                 if learn:
                     learn(chosen)
                 rejected, accepted = _largest_rejected(chosen, refutes, deadline)
-                program.require_one_of(~rejected)
+                program.require([(~rejected[None, :], program.items)], 1.0)  # One of the others is needed.
                 chosen = accepted
             if chosen is not None and program.weights[chosen].sum() < below:
                 best, below = chosen, int(program.weights[chosen].sum())

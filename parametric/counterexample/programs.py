@@ -50,9 +50,6 @@ class Program:
         self._blocks.append(coo_array((data.astype(float), (row, column)), (parts[0].shape[0], len(self._integral))))
         self._lowest.append(np.broadcast_to(lowest, parts[0].shape[0]))
 
-    def require_one_of(self, items: Mask) -> None:
-        self.require([(items[None, :], self.items)], 1.0)
-
     def solve(self, below: int, deadline: float) -> Answer:
         """Only solutions that weigh less than `below` are of interest."""
         from scipy.optimize import Bounds, LinearConstraint, milp  # It takes longer than most other counterexamples.

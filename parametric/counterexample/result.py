@@ -12,22 +12,31 @@ import numpy as np
 
 from parametric.algebra.numbers import to_text
 from parametric.algebra.wording import number_text, point_text
-from parametric.checking.states import state_text
+from parametric.checking.states import ByState, Pairs, state_text
 from parametric.counterexample.evidence import Evidence, Values, changes
 from parametric.counterexample.hierarchy import Hierarchy
-from parametric.counterexample.policy import PartialPolicy, policy_of
 from parametric.counterexample.reachability_bound import ReachabilityBound
 from parametric.counterexample.views import View
 from parametric.language.syntax import Command
 from parametric.statespace.model import Model
 from parametric.support import html
-from parametric.support.arrays import Ints
+from parametric.support.arrays import Ints, indices_of
 from parametric.support.diagram import Edge, Node
 from parametric.support.text import counted
 
 _SHOWN_PATHS = 5  # A summary only; `.paths` has them all.
 _SHOWN_STEPS = 40  # About a screen for each path.
 _UP_TO_SEMICOLON = re.compile(r"(?://[^\n]*|/\*.*?\*/|[^;])*;?", re.DOTALL)
+
+
+class PartialPolicy(ByState[str]):
+    """`policy(s=0)` names the action taken there; a command without one is named as in "sender:12", by its line."""
+
+    def __init__(self, pairs: Pairs, actions: list[str]) -> None:
+        self._pairs, self._actions = pairs, actions
+
+    def _entry(self, state: int) -> str:
+        return self._actions[state]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +85,19 @@ class Counterexample(View):
     @cached_property
     def policy(self) -> PartialPolicy | dict[int, PartialPolicy] | None:
         """The actions of an MDP in these states; under a step bound, for each number of steps taken so far."""
-        return policy_of(self._evidence)
+        evidence = self._evidence
+        actions, step, pairs = evidence.actions, evidence.step, evidence.pairs
+        if actions is None or pairs is None:
+            return None
+        deciding = indices_of(~evidence.goal)
+
+        def among(nodes: Ints) -> PartialPolicy:
+            return PartialPolicy(pairs.among(evidence.state[nodes]), [actions[node] for node in nodes.tolist()])
+
+        if step is None:
+            return among(deciding)
+        layers = np.split(deciding, np.flatnonzero(np.diff(step[deciding])) + 1)
+        return {step.item(layer[0]): among(layer) for layer in layers if len(layer)}
 
     @property
     def _subject(self) -> str:

@@ -22,13 +22,11 @@ _DOT_SUFFIXES = (".dot", ".gv")
 
 def require_output(path: FilePath) -> None:
     """Refuse, before any work is done, a path that `View.save` could not write."""
-    if Path(path).suffix.lower() in (".json", *_DOT_SUFFIXES):
-        require_writable(path)
-        return
+    require_writable(path)
     try:
-        require_figure_path(path)
+        if Path(path).suffix.lower() not in (".json", *_DOT_SUFFIXES):
+            require_figure_path(path)
     except Error as error:
-        require_writable(path)
         raise Error(f"{error.message}; .dot and .json work too") from None
 
 

@@ -115,6 +115,9 @@ class Violation:
         claim = self.claim
         return Proof(claim, Part(self.space.functions, claim.point, rows, self.goal, initial, claim.windows))
 
+    def refutes_within(self, initial: int, states: Mask) -> bool:
+        return bool(self.prove(np.array([initial], np.int32), self.edges_within(states)).refutes[0])
+
     def prove_paths(self, traces: Traces) -> list[Fraction]:
         """The exact probability of each path, once they are shown to be distinct paths to the goal under one policy."""
         lengths = np.diff(traces.start)
