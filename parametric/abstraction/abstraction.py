@@ -72,13 +72,10 @@ class Abstraction:
         """For each choice of a block, the least and greatest probability of each successor in one step."""
         if not 0 <= block < self.num_states:
             raise Error(f"the blocks are numbered from 0 to {self.num_states - 1}")
-        rows, numbers = self._blocks.rows, self._blocks.concrete.numbers
+        rows, upper, exact = self._blocks.rows, self._blocks.upper, self._blocks.concrete.exact
         return [
             {
-                int(rows.target[edge]): (
-                    to_fraction(numbers[rows.weight[edge]].evaluate([])),
-                    to_fraction(numbers[self._blocks.upper[edge]].evaluate([])),
-                )
+                int(rows.target[edge]): (to_fraction(exact[rows.weight[edge]]), to_fraction(exact[upper[edge]]))
                 for edge in range(rows.edge_start[choice], rows.edge_start[choice + 1])
             }
             for choice in range(rows.choice_start[block], rows.choice_start[block + 1])

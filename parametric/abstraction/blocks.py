@@ -11,7 +11,7 @@ from parametric.language.syntax import Kind, RewardStructure
 from parametric.statespace.explore.layout import Layout
 from parametric.statespace.explore.values import PackedValues
 from parametric.statespace.sparse import Rewards, Rows, StateSpace
-from parametric.support.arrays import Ints, Longs, Mask, gather_segments, owners, starts_of
+from parametric.support.arrays import Ints, Longs, Mask, distinct, gather_segments, owners, starts_of
 
 
 class Blocks:
@@ -63,11 +63,8 @@ class Blocks:
         return StateSpace(kind, numbers, self.rows, self.initial, values, rewards, (), action, ("",), self.upper)
 
     def _extremes(self, indices: Ints, starts: Ints) -> tuple[Ints, Ints]:
-        numbers = self.concrete.numbers
-        ascending = np.array(
-            sorted(np.unique(indices).tolist(), key=lambda index: numbers[index].evaluate([])), np.int32
-        )
-        rank = np.zeros(len(numbers), np.int32)
+        ascending = np.array(sorted(distinct(indices), key=self.concrete.exact.__getitem__), np.int32)
+        rank = np.zeros(len(self.concrete.numbers), np.int32)
         rank[ascending] = np.arange(len(ascending))
         least, greatest = (extreme.reduceat(rank[indices], starts[:-1]) for extreme in (np.minimum, np.maximum))
         return ascending[least], ascending[greatest]
@@ -76,5 +73,5 @@ class Blocks:
 def _grouped(keys: Longs) -> tuple[Longs, Ints, Longs]:
     """The order that sorts the keys, where each run of equal ones starts, and the key of each run."""
     order = np.argsort(keys, kind="stable")
-    distinct, counts = np.unique(keys[order], return_counts=True)
-    return order, starts_of(counts), distinct
+    run_keys, counts = np.unique(keys[order], return_counts=True)
+    return order, starts_of(counts), run_keys

@@ -10,6 +10,7 @@ import numpy as np
 
 from parametric.algebra.numbers import to_fmpq, to_fraction, to_signed_float
 from parametric.algebra.table import ONE, ZERO, FunctionTable
+from parametric.elimination.exact import Rationals
 from parametric.errors import UnsupportedError
 from parametric.graph.graph import Graph, keep_edges
 from parametric.language.syntax import RewardStructure
@@ -26,6 +27,7 @@ class Concrete:
     def __init__(self, model: Model, point: Sequence[Fraction]) -> None:
         self.model, self._point = model, point
         self.numbers = FunctionTable([])
+        self.exact = Rationals(self.numbers, ())  # The value of each of them.
         self.space = self._explore(None)
         if self.space.upper is not None:
             raise UnsupportedError("a model with intervals cannot be abstracted")
@@ -41,7 +43,7 @@ class Concrete:
 
     def floats(self, indices: Ints) -> Floats:
         distinct, place = np.unique(indices, return_inverse=True)
-        return np.array([to_signed_float(self.numbers[index].evaluate([])) for index in distinct.tolist()])[place]
+        return np.array([to_signed_float(self.exact[index]) for index in distinct.tolist()])[place]
 
     def state_rewards(self, structure: RewardStructure) -> Ints:
         """For each choice, the reward of its state."""
@@ -67,7 +69,7 @@ class Concrete:
     def _uniformise(self, rows: Rows) -> Rows:
         numbers, states = self.numbers, np.arange(rows.num_states, dtype=np.int32)
         exits = numbers.segment_sums(rows.edge_start, rows.weight)
-        self.rate = to_fraction(max(numbers[index].evaluate([]) for index in np.unique(exits).tolist())) or Fraction(1)
+        self.rate = to_fraction(max(self.exact[index] for index in np.unique(exits).tolist())) or Fraction(1)
         rate = numbers.constant(self.rate) if exits.any() else ONE
         weight = np.insert(
             rows.weight, rows.edge_start[1:], numbers.combine(operator.sub, np.full_like(exits, rate), exits)

@@ -83,7 +83,9 @@ def check(
     if isinstance(expression, Filter) and expression.operation == "range":
         value = (job.shaped(table.value[0]), job.shaped(table.value[-1]))
     values = job.by_state(table) if all_states and not isinstance(value, tuple) else None
-    return Result(checked, value, find_bounds, lambda: job.policy(expression), values, points.axes, instants)
+    time_axis = None if instants is None else np.array(instants, np.float64)
+    axes = dict(points.axes) if time_axis is None else {"time": time_axis}
+    return Result(checked, value, find_bounds, lambda: job.policy(expression), values, axes, time_axis)
 
 
 class _Job:

@@ -1,7 +1,8 @@
 """What `check` returns."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -17,26 +18,17 @@ from parametric.support.arrays import Floats
 from parametric.support.showing import show
 
 
+@dataclass(eq=False, repr=False)
 class Result:
     """A property's value in the initial state. For a batch of points, each number is an array of the batch's shape."""
 
-    def __init__(
-        self,
-        checked: Property,
-        value: Any,
-        find_bounds: Callable[[], tuple[Any, Any]],
-        find_policy: Callable[[], Policy | None],
-        values: StateResults | None,
-        axes: Mapping[str, Floats],
-        times: list[Fraction] | None,
-    ) -> None:
-        self.checked = checked
-        self.times = None if times is None else np.array(times, np.float64)
-        self.axes = dict(axes) if self.times is None else {"time": self.times}  # What varies over the arrays.
-        self._value = value
-        self._find_bounds = find_bounds
-        self._find_policy = find_policy
-        self._values = values
+    checked: Property
+    _value: Any
+    _find_bounds: Callable[[], tuple[Any, Any]]
+    _find_policy: Callable[[], Policy | None]
+    _values: StateResults | None
+    axes: dict[str, Floats]  # What varies over the arrays.
+    times: Floats | None
 
     @property
     def has_value(self) -> bool:
