@@ -12,8 +12,7 @@ from parametric.language.core import INITIAL, Aggregate, NormalForms, Pick, Plai
 from parametric.language.properties import Filter, Quantile, Query
 from parametric.language.syntax import FALSE, TRUE, Expression, Type
 from parametric.language.traversal import has_operator
-from parametric.reduction.prepare import prepare
-from parametric.reduction.problem import Prepared
+from parametric.reduction.prepare import Prepared, prepare
 from parametric.statespace.explore.depth import Ceiling
 from parametric.statespace.explore.values import packed
 from parametric.statespace.model import Model

@@ -1,19 +1,19 @@
 """What every kind of property starts from, and what it hands back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import singledispatch
-from typing import cast
+from typing import Protocol, cast
 
 import numpy as np
 
 from parametric.algebra.numbers import to_float
-from parametric.algebra.table import ONE, ZERO, signed_add
+from parametric.algebra.table import ONE, ZERO, FunctionTable, signed_add
 from parametric.errors import UnsupportedError
 from parametric.graph.graph import Graph
 from parametric.language.properties import Direction, Query
-from parametric.language.syntax import FALSE, Expression, Literal, RewardStructure
+from parametric.language.syntax import FALSE, Expression, Kind, Literal, RewardStructure
 from parametric.language.traversal import has_operator
 from parametric.reduction.assumptions import Assumptions
 from parametric.reduction.bisimulation.lumping import lump, sweep
@@ -21,8 +21,7 @@ from parametric.reduction.bisimulation.signatures import Merging
 from parametric.reduction.problem import Absorption, Decide, Inner, Problem, Steps, Time
 from parametric.reduction.product import Product
 from parametric.reduction.system import System, drop_edges, embed, restrict, trim
-from parametric.statespace.explore.depth import Ceiling, step_depth, time_depth
-from parametric.statespace.source import Source
+from parametric.statespace.explore.depth import Ceiling, Depth, step_depth, time_depth
 from parametric.statespace.sparse import StateSpace
 from parametric.support.arrays import Ints, Mask, owners
 
@@ -43,6 +42,26 @@ class Plan:
     pose: Callable[[Assumptions], ReducedProblem]
     classify: Callable[[Assumptions], ReducedProblem] | None = None  # If the graph of the posed problem will not do.
     product: Product | None = None  # If a policy is lifted to its rows. Then the entries start with the initial states.
+
+
+class Source(Protocol):
+    """A model, or anything else that has states to explore, such as a `StateSpace` itself."""
+
+    @property
+    def kind(self) -> Kind: ...
+
+    @property
+    def functions(self) -> FunctionTable: ...
+
+    def explore(
+        self,
+        stop: Expression,
+        rewards: Sequence[RewardStructure],
+        costs: Sequence[RewardStructure],
+        *,
+        depth: Depth | None,
+    ) -> StateSpace:
+        """As `Model.explore`. It may hold more states than `stop` and `depth` ask for."""
 
 
 class HasIntervals(Exception):

@@ -10,17 +10,14 @@ from pkgutil import iter_modules
 import numpy as np
 
 from parametric.algebra.piecewise import Signs
-from parametric.language.properties import (
-    Query,
-)
+from parametric.language.properties import Query
 from parametric.reduction import queries
 from parametric.reduction.assumptions import Assumptions
 from parametric.reduction.intervals import plan_intervals
-from parametric.reduction.plan import HasIntervals, Plan, Request, plan
-from parametric.reduction.problem import UNDEFINED, Decide, Prepared, Reduction
+from parametric.reduction.plan import HasIntervals, Plan, Request, Source, plan
+from parametric.reduction.problem import UNDEFINED, Decide, Reduction
 from parametric.reduction.qualitative import BeyondFrontierError, classify
 from parametric.statespace.explore.depth import Ceiling
-from parametric.statespace.source import Source
 
 _CACHED_REDUCTIONS = 64  # Each holds a copy of the rows, and a lookup tries them one by one.
 
@@ -40,7 +37,7 @@ def prepare(
     ceiling: Ceiling | None = None,
     limited: bool = True,
     count_steps: bool = False,
-) -> Prepared:
+) -> "Prepared":
     """Explore as far as the query needs, and simplify in the ways that hold for all parameter values.
 
     `decide` answers conditions with nested operators. `all_states` maps every state of the whole model, not just
@@ -49,7 +46,7 @@ def prepare(
     `all_states`, costs and conditions give it on `Reduction.product`, and so do step bounds with `count_steps`.
     If `limited`, a step bound ends the exploration, and so does a time bound, given a `ceiling` on the rates.
     """
-    return _Prepared(Request(source, query, decide, all_states, lump, policy, ceiling, limited, count_steps))
+    return Prepared(Request(source, query, decide, all_states, lump, policy, ceiling, limited, count_steps))
 
 
 def _plan(request: Request) -> Plan:
@@ -60,7 +57,9 @@ def _plan(request: Request) -> Plan:
     return plan_intervals(request, space)
 
 
-class _Prepared:
+class Prepared:
+    """A query with the work done that holds for all parameter values: exploring, labelling, lumping."""
+
     def __init__(self, request: Request) -> None:
         plan = _plan(request)
         self.space = plan.space
@@ -72,17 +71,22 @@ class _Prepared:
         self._lock = threading.Lock()
 
     def reduce(self, signs: Signs) -> Reduction:
+        """The problem for the points at which functions have these signs. Edges of sign 0 are dropped."""
         return self._reduction(signs, qualitative=False)
 
     def qualitative(self, signs: Signs) -> Reduction:
+        """For a probability, a problem of absorbing states only, by graph analysis alone.
+
+        The final value is ZERO or ONE where the probability is exactly that, and 1/2 elsewhere.
+        """
         try:
             return self._reduction(signs, qualitative=True)
         except BeyondFrontierError:
             return self._unlimited.qualitative(signs)
 
     @cached_property
-    def _unlimited(self) -> Prepared:
-        return _Prepared(replace(self._request, limited=False))
+    def _unlimited(self) -> "Prepared":
+        return Prepared(replace(self._request, limited=False))
 
     def _reduction(self, signs: Signs, qualitative: bool) -> Reduction:
         signs = cache(signs)

@@ -3,11 +3,9 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Protocol
 
 import numpy as np
 
-from parametric.algebra.piecewise import Signs
 from parametric.algebra.table import FunctionTable
 from parametric.language.syntax import Expression
 from parametric.reduction.product import Product
@@ -135,19 +133,3 @@ class Reduction:
 
 # Where a condition with nested property operators holds.
 Decide = Callable[[StateSpace, Expression], Mask]
-
-
-class Prepared(Protocol):
-    """A query with the work done that holds for all parameter values: exploring, labelling, lumping."""
-
-    @property
-    def space(self) -> StateSpace: ...
-
-    def reduce(self, signs: Signs) -> Reduction:
-        """The problem for the points at which functions have these signs. Edges of sign 0 are dropped."""
-
-    def qualitative(self, signs: Signs) -> Reduction:
-        """For a probability, a problem of absorbing states only, by graph analysis alone.
-
-        The final value is ZERO or ONE where the probability is exactly that, and 1/2 elsewhere.
-        """

@@ -42,7 +42,8 @@ from parametric.language.evaluation import RELATIONS
 from parametric.language.properties import Query
 from parametric.language.syntax import Expression, Literal, Op, Type
 from parametric.numeric.methods import bounds_at
-from parametric.reduction.problem import INFINITE, MINUS_INFINITE, UNDEFINED, Prepared, Problem, Reduction
+from parametric.reduction.prepare import Prepared
+from parametric.reduction.problem import INFINITE, MINUS_INFINITE, UNDEFINED, Problem, Reduction
 from parametric.solving.conditions import Condition, sign_condition
 from parametric.solving.domain import Point, sign_at
 from parametric.support.arrays import Ints

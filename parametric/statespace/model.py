@@ -21,7 +21,7 @@ from parametric.statespace.explore.stepping import ProgramStepper, SpaceStepper
 from parametric.statespace.explore.values import packed
 from parametric.statespace.masks import read_mask
 from parametric.statespace.recipes import Recipe, adapted, define, known_rewards
-from parametric.statespace.sparse import Constraint, Rewards, StateSpace, Stepper
+from parametric.statespace.sparse import Constraint, Rewards, StateSpace
 from parametric.statespace.stored_states import ExplicitStates
 from parametric.support.arrays import Ints, Mask, owners
 from parametric.support.calls import public
@@ -131,7 +131,7 @@ class Model:
         """
         return self._states.explore(stop, rewards, costs, origins, depth)
 
-    def stepper(self, stop: Expression = FALSE) -> Stepper:
+    def stepper(self, stop: Expression = FALSE) -> ProgramStepper | SpaceStepper:
         """A way to expand chosen states without building the whole model."""
         if isinstance(self._states, ProgramStates):
             return ProgramStepper(self._states, stop)

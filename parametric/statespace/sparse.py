@@ -1,6 +1,6 @@
 """The one sparse form of DTMCs, MDPs and CTMCs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -70,27 +70,6 @@ class StateValues(Protocol):
 
     def regroup(self, block: Ints, count: int, initial: Ints) -> "StateValues":
         """The values of `count` new states, where `block[s]` stands for s (-1: none) and the others are sinks."""
-
-
-class Stepper(Protocol):
-    """Expands only the states that a search asks for. One thread uses it at a time."""
-
-    @property
-    def initial(self) -> Ints: ...
-
-    @property
-    def num_states(self) -> int:
-        """How many states have a number so far."""
-
-    @property
-    def constraints(self) -> tuple[Constraint, ...]:
-        """Those of the states expanded so far, at least."""
-
-    def expand(self, states: Sequence[int] | Ints) -> Rows:
-        """The choices of the listed states, in that order. Targets are state numbers, new ones among them."""
-
-    def values(self, states: Sequence[int] | Ints) -> StateValues:
-        """The values of distinct listed states, in that order."""
 
 
 @dataclass(frozen=True, eq=False)

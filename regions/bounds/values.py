@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from parametric.reduction.intervals import VanishingEdgesError
-from parametric.reduction.problem import UNDEFINED, Prepared, Reduction
+from parametric.reduction.prepare import Prepared
+from parametric.reduction.problem import UNDEFINED, Reduction
 from parametric.support.arrays import Floats, Ints, Mask
 from regions.bounds.domain import Domain
 from regions.bounds.lifting import Lifting, Request, Runner

@@ -8,7 +8,8 @@ from parametric.elimination.chain_values import require_rational
 from parametric.elimination.unroll import unroll_all
 from parametric.language.evaluation import RELATIONS, evaluate
 from parametric.language.properties import Probability, Threshold
-from parametric.reduction.problem import INFINITE, UNDEFINED, Prepared, Problem, Reduction
+from parametric.reduction.prepare import Prepared
+from parametric.reduction.problem import INFINITE, UNDEFINED, Problem, Reduction
 from regions.recheck.cells import Cell, Undecided
 from regions.recheck.certificates import bound
 from regions.recheck.policy_functions import PolicyFunctions

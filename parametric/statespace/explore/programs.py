@@ -92,12 +92,13 @@ class ProgramStates:
         initial = initial_states(self.program, self.layout)
         return Explorer(self.program, self.functions, self.layout, initial, stop, origins)
 
-    def values(self, states: Longs, initial: Mask) -> PackedValues:
-        """For states that may not have been expanded."""
-        deadlocks = partial(_deadlocks, self.program, self.functions, states, None)
-        return PackedValues(
-            self.functions, self.layout, states, {"init": initial.copy, "deadlock": deadlocks}, len(states)
-        )
+    def values(self, states: Longs, initial: Ints, moves: Moves | None = None) -> PackedValues:
+        """Without `moves`, the states may not have been expanded."""
+        labels = {
+            "init": partial(mask_of, initial, len(states)),
+            "deadlock": partial(_deadlocks, self.program, self.functions, states, moves),
+        }
+        return PackedValues(self.functions, self.layout, states, labels, len(states))
 
     def _exploration(self, stop: Expression, origins: bool, depth: Depth | None) -> _Exploration:
         found = next((entry for entry in self._recent if entry.serves(stop, depth)), None)
@@ -116,12 +117,7 @@ class ProgramStates:
         explorer = self.explorer(stop, origins)
         initial = np.arange(len(explorer.states), dtype=np.int32)
         moves = explorer.expand_all(depth)
-        states = explorer.states
-        labels = {
-            "init": partial(mask_of, initial, len(states)),
-            "deadlock": partial(_deadlocks, self.program, self.functions, states, moves),
-        }
-        values = PackedValues(self.functions, self.layout, states, labels, len(states))
+        values = self.values(explorer.states, initial, moves)
         rows, upper = choices_of(self.program.kind, self.functions, moves)
         action, action_names = _actions(self.program, moves)
         space = StateSpace(

@@ -11,7 +11,7 @@ from parametric.support.arrays import Ints, gather_segments, indices_of, mask_of
 
 
 class ProgramStepper:
-    """A `Stepper` that numbers states as it meets them."""
+    """Numbers states as it meets them. One thread uses it at a time."""
 
     def __init__(self, states: ProgramStates, stop: Expression) -> None:
         self._source = states
@@ -20,23 +20,27 @@ class ProgramStepper:
 
     @property
     def num_states(self) -> int:
+        """How many states have a number so far."""
         return len(self._explorer.states)
 
     @property
     def constraints(self) -> tuple[Constraint, ...]:
+        """Those of the states expanded so far, at least."""
         return self._explorer.weights.constraints
 
     def expand(self, states: Sequence[int] | Ints) -> Rows:
+        """The choices of the listed states, in that order. Targets are state numbers, new ones among them."""
         moves = self._explorer.expand(np.asarray(states, np.int32))
         return choices_of(self._source.program.kind, self._source.functions, moves)[0]
 
     def values(self, states: Sequence[int] | Ints) -> StateValues:
+        """The values of distinct listed states, in that order."""
         numbers = np.asarray(states, np.int32)
-        return self._source.values(self._explorer.states[numbers], numbers < len(self.initial))
+        return self._source.values(self._explorer.states[numbers], indices_of(numbers < len(self.initial)))
 
 
 class SpaceStepper:
-    """A `Stepper` over states that are all known."""
+    """The same steps over states that are all known."""
 
     def __init__(self, space: StateSpace) -> None:
         self._space = space
