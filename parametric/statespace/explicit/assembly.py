@@ -11,6 +11,7 @@ import numpy as np
 from parametric.algebra.table import ONE, ZERO
 from parametric.errors import Error, Position, Source, UnsupportedError
 from parametric.language.syntax import RewardStructure
+from parametric.statespace.explore.earnings import expected_rewards
 from parametric.statespace.explore.layout import Layout
 from parametric.statespace.explore.values import PackedValues
 from parametric.statespace.model import Model
@@ -38,7 +39,7 @@ class Draft:
     labels: Mapping[str, Ints]
     rewards: Mapping[str, Rewards]
     action: Ints
-    action_names: Sequence[str]
+    action_names: Sequence[str]  # They may repeat.
     entry: Ints  # For each edge, how it was given: an index into `written`, and into `written_upper` if there is one.
     written: Sequence[Written]
     upper: Ints | None = None
@@ -80,11 +81,13 @@ def assemble(
     labels = {name: partial(mask_of, states, count) for name, states in listed.items()}
     values = PackedValues(functions, layout, layout.pack(draft.variables, count), labels, count)
     rewards = {RewardStructure(name): _rewards(draft, given, looping) for name, given in draft.rewards.items()}
-    action = draft.action if kind.has_choices else np.zeros(count, np.int32)
-    action_names = tuple(draft.action_names) if kind.has_choices else ("",)
+    actions, action = {"": 0}, np.zeros(count, np.int32)
+    if kind.has_choices:
+        numbers = [actions.setdefault(name, len(actions)) for name in draft.action_names]
+        action = np.array(numbers, np.int32)[draft.action]
     space = StateSpace(
         kind, functions, rows, draft.initial, values, rewards, draft.weights.constraints,
-        action, action_names, draft.upper, rescaled=draft.rescaled,
+        action, tuple(actions), draft.upper, rescaled=draft.rescaled,
     )  # fmt: skip
     return Model(recipe, definition, ExplicitStates(space))
 
@@ -159,14 +162,10 @@ def _rewards(draft: Draft, given: Rewards, looping: Ints) -> Rewards:
     edge = np.repeat(choice, np.diff(rows.edge_start))
     if given.edge is not None:
         edge = functions.combine(operator.add, edge, given.edge)
-    if draft.weights.kind.has_rates:
-        choice = functions.segment_sums(rows.edge_start, functions.combine(operator.mul, edge, rows.weight))
-    elif given.edge is not None and draft.upper is not None:
-        choice = edge[rows.edge_start[:-1]]
-        if (differs := edge != np.repeat(choice, np.diff(rows.edge_start))).any():
-            position = draft.locate(owners(rows.edge_start).item(differs.argmax()))
-            raise UnsupportedError("with intervals, all transitions of a choice must earn the same reward", position)
-    elif given.edge is not None:
-        expected = functions.segment_sums(rows.edge_start, functions.combine(operator.mul, given.edge, rows.weight))
-        choice = functions.combine(operator.add, choice, expected)
+    if given.edge is None or draft.upper is None:
+        return Rewards(given.state, expected_rewards(draft.weights.kind, functions, rows, choice, given.edge), edge)
+    choice = edge[rows.edge_start[:-1]]
+    if (differs := edge != np.repeat(choice, np.diff(rows.edge_start))).any():
+        position = draft.locate(owners(rows.edge_start).item(differs.argmax()))
+        raise UnsupportedError("with intervals, all transitions of a choice must earn the same reward", position)
     return Rewards(given.state, choice, edge)

@@ -137,14 +137,12 @@ class Builder:
             earned = self._earned(name, earnings, len(choices), weights.functions, indices)
             edge = None if earned.edge is None else earned.edge[edge_order]
             rewards[name] = Rewards(earned.state, earned.choice[choice_order], edge)
-        actions = {"": 0}
-        action = np.array([actions.setdefault(name, len(actions)) for _, name in choices], np.int32)[choice_order]
         variables = {number_variable(weights.functions.parameters): _variable_values(names)}
         labels = {name: self._find(states, f"label {name!r:.60}") for name, states in self._labels.items()}
         initial = np.unique(self._find(self._initial or [names[0]], "initial states"))
         draft = Draft(
-            weights, rows, initial, locate, variables, labels, rewards, action, list(actions),
-            entry[edge_order], self._entries.written,
+            weights, rows, initial, locate, variables, labels, rewards, choice_order.astype(np.int32),
+            [action for _, action in choices], entry[edge_order], self._entries.written,
         )  # fmt: skip
         return assemble(draft)
 

@@ -167,13 +167,11 @@ class _Reader:
         variables, distinct = read_valuations(valuations, rows.num_states, header.parameters)
         if not distinct:
             variables[number_variable([*header.parameters, *variables])] = np.arange(rows.num_states)
-        names = {"": 0}
-        action = np.array([names.setdefault(name, len(names)) for _, name in self._actions], np.int32)[action_kinds]
         ends = np.array(self._intervals, np.int32).reshape(-1, 2)
         return Draft(
             self._weights, replace(rows, weight=ends[rows.weight, 0]), labels.pop("init"),
             lambda choice: Position(self._source, lines.item(choice)), variables, labels,
-            self._rewards(state_kinds, action_kinds), action, list(names),
+            self._rewards(state_kinds, action_kinds), action_kinds, [name for _, name in self._actions],
             rows.weight, self._written_ends[0], ends[rows.weight, 1] if self._has_intervals else None,
             self._written_ends[1], header.has_reward_order,
         )  # fmt: skip

@@ -16,7 +16,7 @@ from parametric.statespace.formats import companion, reward_files
 from parametric.statespace.sparse import Rewards, Rows
 from parametric.statespace.weights import IntervalWeights
 from parametric.support.arrays import Ints, Longs, Mask, indices_of, owners, starts_of
-from parametric.support.files import FilePath, read_source
+from parametric.support.files import FilePath
 from parametric.support.settings import limits
 
 _SURELY_A_RATE = fmpq(1001, 1000)  # No rounding of printed digits takes a probability this far above 1.
@@ -31,10 +31,6 @@ _INTERVAL = re.compile(r"\[([^,]*),([^,]*)\]")
 
 def read_tra(path: FilePath, normalize: bool) -> Draft:
     return _Reader(path).draft(normalize)
-
-
-def _table(path: FilePath, separators: bytes = b"") -> WordTable:
-    return WordTable(read_source(path, unpack=True), separators)
 
 
 def _sizes(table: WordTable, expected: Sequence[int] = ()) -> list[int]:
@@ -53,7 +49,7 @@ def _sizes(table: WordTable, expected: Sequence[int] = ()) -> list[int]:
 class _Reader:
     def __init__(self, path: FilePath) -> None:
         self._path, self._functions = path, FunctionTable([])
-        self._table = table = _table(path)
+        self._table = table = WordTable(path)
         self._declared = self._declared_kind()
         self._sizes = _sizes(table)
         self._count, self._is_mdp = self._sizes[0], len(self._sizes) > 1
@@ -159,7 +155,7 @@ class _Reader:
     def _variables(self) -> dict[str, Longs | Mask]:
         if (path := companion(self._path, ".sta")) is None:
             return {"x": np.arange(self._count)}
-        table = _table(path, b"():,")
+        table = WordTable(path, b"():,")
         names = re.findall(r"\w+", table.first)
         if not _VARIABLES.fullmatch(table.first) or len(set(names)) < len(names):
             raise Error("expected the distinct names of the variables, as in (x,y)", table.first_position)
@@ -179,7 +175,7 @@ class _Reader:
     def _labels(self) -> dict[str, Ints]:
         if (path := companion(self._path, ".lab")) is None:
             return {}
-        table = _table(path, b":")
+        table = WordTable(path, b":")
         declared = _LABEL.findall(table.first)
         names = {int(number): name for number, name in declared}
         if _LABEL.sub("", table.first).strip() or len(set(names.values())) < len(declared):
@@ -205,7 +201,7 @@ class _Reader:
     def _rewards(self, rows: Rows) -> dict[str, Rewards]:
         rewards: dict[str, Rewards] = {}
         for number, (of_states, of_edges) in enumerate(reward_files(self._path), start=1):
-            tables = [_table(path) if path else None for path in (of_states, of_edges)]
+            tables = [WordTable(path) if path else None for path in (of_states, of_edges)]
             names = {
                 match[1] for table in tables if table is not None and (match := _REWARD_NAME.search(table.comments))
             }

@@ -194,17 +194,12 @@ class _Reader:
 
     def _actions(self) -> tuple[Ints, list[str]]:
         folder, system = "actions/choices", self._system
-        names = (
-            self._files.read_strings(f"{folder}/strings.bin", False, f"{folder}/string-mapping.bin")
-            if f"{folder}/strings.bin" in self._files
-            else []
-        )
-        numbers, action = {"": 0}, np.zeros(system.num_choices, np.int32)
-        if names:
-            if f"{folder}/values.bin" in self._files:
-                action = self._indices(f"{folder}/values.bin", "<u4", system.num_choices, len(names))
-            action = np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)[action]
-        return np.insert(action, self._gaps, 0), list(numbers)
+        names, action = [], np.zeros(system.num_choices, np.int32)
+        if f"{folder}/strings.bin" in self._files:
+            names = self._files.read_strings(f"{folder}/strings.bin", False, f"{folder}/string-mapping.bin")
+        if names and f"{folder}/values.bin" in self._files:
+            action = self._indices(f"{folder}/values.bin", "<u4", system.num_choices, len(names))
+        return np.insert(action, self._gaps, len(names)), [*names, ""]
 
     def _variables(self) -> dict[str, Longs | Mask]:
         """The Booleans and integers that every state has. Without any, `x` is the state's number."""

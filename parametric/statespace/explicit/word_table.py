@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 
-from parametric.errors import Error, Position, Source
+from parametric.errors import Error, Position
 from parametric.support.arrays import Ints, Longs, Mask, Words, distinct_with_places
+from parametric.support.files import FilePath, read_source
 
 _HEAD = re.compile(r"(?P<comments>(?:\s*+#.*+)*+)\s*+(?P<first>.*)")
 _COMMENT = re.compile(rb"#.*")
@@ -17,8 +18,8 @@ _LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 class WordTable:
     """`comments` and a `first` line, and then rows of words. Words are numbered through all rows."""
 
-    def __init__(self, source: Source, separators: bytes = b"") -> None:
-        self.source = source
+    def __init__(self, path: FilePath, separators: bytes = b"") -> None:
+        self.source = source = read_source(path, unpack=True)
         head = _HEAD.match(source.text)
         if head is None or not head["first"]:
             raise Error("the file is empty", Position(source))

@@ -8,7 +8,7 @@ from parametric.algebra.table import ONE, FunctionTable, signed_add
 from parametric.language.syntax import Kind, Program, RewardItem, RewardStructure
 from parametric.statespace.explore.explorer import Moves
 from parametric.statespace.explore.values import PackedValues
-from parametric.statespace.sparse import Rewards
+from parametric.statespace.sparse import Rewards, Rows
 from parametric.statespace.weights import Weights
 from parametric.support.arrays import Ints, Mask, distinct, indices_of, mask_of, owners
 
@@ -55,12 +55,11 @@ def rewards_of(
         whole = functions.combine(signed_add, whole, edge)
     if source is None:
         return Rewards(state, move if program.kind.has_choices else np.zeros(rows.num_states, np.int32), whole)
-    return Rewards(state, _expected(program.kind, functions, moves, move, edge), whole)
+    return Rewards(state, expected_rewards(program.kind, functions, rows, move, edge), whole)
 
 
-def _expected(kind: Kind, functions: FunctionTable, moves: Moves, move: Ints, edge: Ints | None) -> Ints:
+def expected_rewards(kind: Kind, functions: FunctionTable, rows: Rows, move: Ints, edge: Ints | None) -> Ints:
     """The expected transition reward of each choice, or its rate in a CTMC."""
-    rows = moves.rows
     if kind.has_rates:
         on_edges = np.repeat(move, np.diff(rows.edge_start))
         on_edges = on_edges if edge is None else functions.combine(signed_add, on_edges, edge)
@@ -71,7 +70,7 @@ def _expected(kind: Kind, functions: FunctionTable, moves: Moves, move: Ints, ed
             rows.edge_start, functions.combine(operator.mul, edge, rows.weight), signed_add
         )
         move = functions.combine(signed_add, move, expected)
-    share = shares(functions, rows.choice_start) if not (kind.has_choices or kind.has_rates) else None
+    share = None if kind.has_choices else shares(functions, rows.choice_start)
     if share is None:
         return move
     return functions.combine(operator.mul, functions.segment_sums(rows.choice_start, move, signed_add), share)
