@@ -26,13 +26,10 @@ def classify(posed: ReducedProblem, assumptions: Assumptions) -> ReducedProblem:
     problem, known = posed.problem, posed.entry >= 0
     asked = mask_of(posed.entry[known], problem.rows.num_states)
     above_zero, below_one = (_differs(problem, extreme, asked, assumptions) for extreme in (ZERO, ONE))
-    for extreme, found in (
-        ((ZERO, above_zero), (ONE, below_one))
-        if isinstance(problem.horizon, Time) and problem.horizon.truncated
-        else ()
-    ):
-        if (_differs(_with_frontier(problem, extreme), extreme, asked, assumptions) != found)[asked].any():
-            raise BeyondFrontierError
+    if isinstance(problem.horizon, Time) and problem.horizon.truncated:
+        for extreme, found in (ZERO, above_zero), (ONE, below_one):
+            if (_differs(_with_frontier(problem, extreme), extreme, asked, assumptions) != found)[asked].any():
+                raise BeyondFrontierError
     entry = posed.entry.copy()
     entry[known] = (above_zero.astype(np.int32) + (above_zero & below_one))[entry[known]]
     nothing = np.zeros(0, np.int32)

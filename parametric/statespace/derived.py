@@ -8,7 +8,7 @@ from parametric.algebra.table import ONE, ZERO
 from parametric.errors import Error
 from parametric.statespace.explore.values import packed
 from parametric.statespace.sparse import Origins, Rewards, Rows, StateSpace, StateValues
-from parametric.support.arrays import Ints, Mask, gather_segments, owners, starts_of
+from parametric.support.arrays import Ints, Mask, gather_segments, indices_of, owners, starts_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +54,8 @@ def restrict(space: StateSpace, states: Mask | None, choices: Mask | None) -> tu
     if not len(initial):
         raise Error("the selected states include no initial state")
 
-    old_choices = np.flatnonzero(kept)
-    old_edges = gather_segments(rows.edge_start, old_choices)[1]
+    old_choices = indices_of(kept)
+    kept_start, old_edges = gather_segments(rows.edge_start, old_choices)
     targets = number[rows.target[old_edges]]
     if (targets < 0).any():
         targets[targets < 0] = len(state)
@@ -63,20 +63,15 @@ def restrict(space: StateSpace, states: Mask | None, choices: Mask | None) -> tu
     counts = np.bincount(number[source[old_choices]], minlength=len(state))
     choice_start = starts_of(np.maximum(counts, 1))
     looping = np.flatnonzero(counts == 0)
-    choice = _spread(old_choices, choice_start[looping], -1)
+    places = starts_of(counts)[looping]
+    choice, edge = np.insert(old_choices, places, -1), np.insert(old_edges, kept_start[places], -1)
     edge_start = starts_of(_pick(np.diff(rows.edge_start), choice, 1))
-    loops = edge_start[choice_start[looping]]
-    edge, target = _spread(old_edges, loops, -1), _spread(targets, loops, looping)
+    target = np.insert(targets, kept_start[places], looping)
 
     selection = Selection(state, choice, edge)
     values = space.values if states is None else space.values.regroup(number, len(state), initial)
     rows = Rows(choice_start, edge_start, target, _pick(rows.weight, edge, ONE))
     return selection.of(space, rows, initial, values), selection
-
-
-def quotient_values(space: StateSpace, block: Ints, initial: Ints) -> StateValues:
-    """The values for a model whose state `block[s]` stands for s. What differs within a block is refused."""
-    return space.values.regroup(block, int(block.max()) + 1, initial)
 
 
 def _origins(origins: Origins, edge: Ints) -> Origins:
@@ -88,12 +83,3 @@ def _pick(values: Ints, places: Ints, otherwise: int) -> Ints:
     picked = values[places]
     picked[places < 0] = otherwise
     return picked
-
-
-def _spread(values: np.ndarray, gaps: Ints, filling: int | np.ndarray) -> Ints:
-    """The values in order, around the places `gaps` of the result."""
-    result = np.empty(len(values) + len(gaps), np.int32)
-    is_gap = np.zeros(len(result), np.bool_)
-    is_gap[gaps] = True
-    result[gaps], result[~is_gap] = filling, values
-    return result

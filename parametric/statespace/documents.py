@@ -59,7 +59,6 @@ def space_from_data(data: dict[str, Any], program: Program, structures: Sequence
     """Kernels trust the arrays, so each length and index is checked."""
     table = FunctionTable(program.parameters)
     table.is_rounded = bool(data["is_rounded"])
-    # MARK
     stored = [table.intern(RationalFunction.from_terms(program.parameters, terms)) for terms in data["functions"]]
     for index in stored if table.is_rounded else ():
         if table[index].numerator.leading_coefficient().height_bits() > _LONGEST_EXACT_BITS:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial, reduce
 
@@ -16,32 +16,29 @@ from parametric.language.syntax import Apply, Expression, Literal, Op, Type
 _MOST_DOUBLINGS = 64
 
 
+@dataclass(frozen=True, eq=False)
 class PieceFinder:
     """For the operators that `to_function` refuses. `function` gives the index of an operand."""
 
-    def __init__(
-        self,
-        functions: FunctionTable,
-        signs: Signs,
-        values: Mapping[str, int | bool],
-        function: Callable[[Expression], int],
-    ) -> None:
-        self._table, self._signs, self._values, self._function = functions, signs, values, function
+    table: FunctionTable
+    signs: Signs
+    values: Mapping[str, int | bool]
+    function: Callable[[Expression], int]
 
     def of(self, node: Apply) -> int:
-        table = self._table
+        table = self.table
         if node.op is Op.IF:
-            return self._function(node.operands[1 if self._holds(node.operands[0]) else 2])
-        first, *others = operands = [self._function(operand) for operand in node.operands]
+            return self.function(node.operands[1 if self._holds(node.operands[0]) else 2])
+        first, *others = operands = [self.function(operand) for operand in node.operands]
         match node.op:
             case Op.ADD:
-                return table.signed_sum(operands, self._signs)
+                return table.signed_sum(operands, self.signs)
             case Op.NEGATE:
                 return self._negated(first)
             case Op.MULTIPLY:
                 return reduce(partial(table.apply, operator.mul), operands)
             case Op.TIMES_PI:
-                return table.apply(operator.mul, first, self._function(replace(node, operands=(Literal(Type.INT, 1),))))
+                return table.apply(operator.mul, first, self.function(replace(node, operands=(Literal(Type.INT, 1),))))
             case Op.DIVIDE:
                 return self._quotient(first, others[0])
             case Op.MIN | Op.MAX:
@@ -63,7 +60,7 @@ class PieceFinder:
 
     def _holds(self, condition: Expression) -> bool:
         if not condition.is_parametric or not isinstance(condition, Apply):
-            return bool(evaluate(condition, self._values))
+            return bool(evaluate(condition, self.values))
         op, operands = condition.op, condition.operands
         if op is Op.AND or op is Op.OR:
             return (all if op is Op.AND else any)(map(self._holds, operands))
@@ -71,24 +68,24 @@ class PieceFinder:
             return self._holds(operands[1 if self._holds(operands[0]) else 2])
         if operands[0].type is Type.BOOL:
             return bool(apply_op(op, Type.BOOL, list(map(self._holds, operands))))
-        return RELATIONS[op](self._compare(*map(self._function, operands)), 0)
+        return RELATIONS[op](self._compare(*map(self.function, operands)), 0)
 
     def _negated(self, index: int) -> int:
-        return self._table.apply(operator.mul, index, self._table.constant(-1))
+        return self.table.apply(operator.mul, index, self.table.constant(-1))
 
     def _quotient(self, above: int, below: int) -> int:
-        if not self._table.sign(below, self._signs):
+        if not self.table.sign(below, self.signs):
             raise Error("division by zero")
-        return self._table.apply(operator.truediv, above, below)
+        return self.table.apply(operator.truediv, above, below)
 
     def _compare(self, left: int, right: int) -> int:
-        return self._table.sign(self._table.signed_sum((left, self._negated(right)), self._signs), self._signs)
+        return self.table.sign(self.table.signed_sum((left, self._negated(right)), self.signs), self.signs)
 
     def _floor(self, index: int, shift: Fraction) -> int:
         """Of the function plus the shift, by doubling and then halving."""
 
         def is_reached(whole: int) -> bool:
-            return self._compare(index, self._table.constant(whole - shift)) >= 0
+            return self._compare(index, self.table.constant(whole - shift)) >= 0
 
         low, high = (0, 1) if is_reached(0) else (-1, 0)
         while is_reached(high) or not is_reached(low):

@@ -7,21 +7,23 @@ from functools import cache
 from parametric.algebra.numbers import exact, to_fmpq, to_text
 from parametric.algebra.piecewise import InvalidPieceError, Piecewise
 from parametric.algebra.table import FunctionTable
-from parametric.errors import Error, suggestion
+from parametric.errors import Error, Position, suggestion
 from parametric.statespace.rounding import HINT
 from parametric.statespace.sparse import Constraint, StateSpace
 from parametric.support.text import list_names
 
 
-def require_names(parameters: Sequence[str], given: Collection[str], what: str = "value") -> None:
+def require_names(
+    parameters: Sequence[str], given: Collection[str], what: str = "value", position: Position | None = None
+) -> None:
     """Refuse unless `given` names exactly the parameters."""
     known = set(parameters)
     for name in given:
         if name not in known:
             others = f"; the parameters are {list_names(parameters)}" if parameters else "; the model has none"
-            raise Error(f"unknown parameter '{name}'{suggestion(str(name), parameters) or others}")
+            raise Error(f"unknown parameter '{name}'{suggestion(str(name), parameters) or others}", position)
     if missing := [name for name in parameters if name not in given]:
-        raise Error(f"no {what} is given for the parameter{'s' * (len(missing) > 1)} {list_names(missing)}")
+        raise Error(f"no {what} is given for the parameter{'s' * (len(missing) > 1)} {list_names(missing)}", position)
 
 
 def read_point(parameters: Sequence[str], mapping: Mapping[str, object] | None) -> tuple[Fraction, ...]:

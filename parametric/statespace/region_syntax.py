@@ -70,15 +70,8 @@ def _read_text(source: Source, parameters: Sequence[str], default: Side | None) 
             if name in sides:
                 raise Error(f"{name} has two ranges; a region is a single box", position)
             if name not in parameters:
-                _require_names(parameters, [name], position)
+                require_names(parameters, [name], "range", position)
             sides[name] = _read_side(name, ["".join(match[end].split()) for end in ("low", "high")], position)
     sides = (dict.fromkeys(parameters, default) if default else {}) | sides
-    _require_names(parameters, list(sides), Position(source))
+    require_names(parameters, sides, "range", Position(source))
     return {name: sides[name] for name in parameters}
-
-
-def _require_names(parameters: Sequence[str], given: list[str], position: Position) -> None:
-    try:
-        require_names(parameters, given, "range")
-    except Error as error:
-        raise Error(error.message, position) from None

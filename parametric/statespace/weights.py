@@ -189,12 +189,13 @@ class Weights:
         if self.functions.value(index) is None:
             self._require_nonzero(RationalFunction(self.functions[index].denominator), position)
 
-    def _require_not_negative(self, weight: int, position: Position | None) -> None:
+    def _require_not_negative(self, weight: int, position: Position | None, complaint: str = "") -> None:
         value = self.functions.value(weight)
         if value is None:
             self._constrain(weight, ">=", position)
         elif value < 0:
-            raise Error(f"the {'rate' if self.kind.has_rates else 'probability'} {value} is negative", position)
+            what = "rate" if self.kind.has_rates else "probability"
+            raise Error(complaint or f"the {what} {value} is negative", position)
 
     def _require_sum_of_one(self, row: Sequence[int], total: int, position: Position | None) -> None:
         if (number := self.functions.value(total)) is not None and None not in map(self.functions.value, row):
@@ -299,9 +300,4 @@ class IntervalWeights(Weights):
 
     def _require_order(self, smaller: list[int], larger: list[int], complaint: str, position: Position) -> None:
         sums = [reduce(operator.add, (self.functions[term] for term in terms)) for terms in (larger, smaller)]
-        gap = self.functions.intern(sums[0] - sums[1])
-        value = self.functions.value(gap)
-        if value is None:
-            self._constrain(gap, ">=", position)
-        elif value < 0:
-            raise Error(complaint, position)
+        self._require_not_negative(self.functions.intern(sums[0] - sums[1]), position, complaint)

@@ -22,7 +22,7 @@ from parametric.reduction.bisimulation.lumping import lump, sweep
 from parametric.reduction.bisimulation.signatures import Merging
 from parametric.reduction.bisimulation.weak import weak_partition
 from parametric.reduction.system import System
-from parametric.statespace.derived import Selection, quotient_values
+from parametric.statespace.derived import Selection
 from parametric.statespace.model import Model
 from parametric.statespace.sparse import Constraint, Rows, StateSpace
 from parametric.support.arrays import Ints, Mask, dense, distinct, gather_segments, indices_of, owners, starts_of
@@ -148,17 +148,11 @@ def _quotient(space: StateSpace, graph: Graph, block: Ints, edge_class: Ints, in
         leaving = functions.segment_sums(edge_start, weight * rescaled)[owner[rescaled]]
         weight[rescaled] = functions.combine(operator.truediv, weight[rescaled], leaving)
         constraints += _away_from_traps(space, inert, leaves[state][block], weight[rescaled])
-    initial, selection = np.unique(block[space.initial]), Selection(state, choice, edge)
-    return replace(
-        space,
-        rows=Rows(choice_start, edge_start, block[rows.target[edge]], weight),
-        initial=initial,
-        values=quotient_values(space, block, initial),
-        rewards={structure: selection.rewards(rewards) for structure, rewards in space.rewards.items()},
-        constraints=constraints,
-        action=space.action[choice],
-        origins=None,
-    )
+    initial = np.unique(block[space.initial])
+    values = space.values.regroup(block, len(state), initial)
+    merged = Rows(choice_start, edge_start, block[rows.target[edge]], weight)
+    quotient = Selection(state, choice, edge).of(space, merged, initial, values)
+    return replace(quotient, constraints=constraints, origins=None)
 
 
 def _away_from_traps(space: StateSpace, inert: Mask, transient: Mask, rescaled: Ints) -> tuple[Constraint, ...]:
