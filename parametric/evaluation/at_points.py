@@ -12,7 +12,7 @@ from parametric.algebra.bounds import Bounds, Truth
 from parametric.algebra.numbers import to_fmpq, to_fraction
 from parametric.algebra.table import ONE, ZERO
 from parametric.errors import Error, UnsupportedError
-from parametric.evaluation.enclosing import Enclosing, compare_bounds, enclose_exacts
+from parametric.evaluation.enclosing import Enclosing, compare_bounds, enclose_exacts, whole_line_where
 from parametric.evaluation.evaluator import Cells, nested_truths, number, select, truth
 from parametric.evaluation.exact import Exactly, Exacts, Operands, apply_extended
 from parametric.evaluation.point_sets import PointSet
@@ -86,9 +86,8 @@ class AtPoints(Exactly):
     def compare(self, node: Compare, cells: Cells) -> Truth:
         if node.is_qualitative and isinstance(node.left, Query) and (bound := node.threshold) is not None:
             rough = self.defined(node.left, self._qualitative(node.left, cells), cells.live)
-            return Truth.known(
-                np.asarray(RELATIONS[node.relation](rough, -1 if bound < 0 else 2 if bound > 1 else int(bound)))
-            )
+            stand_in = -1 if bound < 0 else 2 if bound > 1 else int(bound)
+            return Truth.known(np.asarray(RELATIONS[node.relation](rough, stand_in)))
         holds = np.zeros(cells.shape, np.bool_)
 
         def narrow(cells: Cells, precision: float) -> Cells:
@@ -109,13 +108,8 @@ class AtPoints(Exactly):
     def _compare_bounds(self, node: Compare, cells: Cells, precision: float) -> Truth:
         how = _Enclosed(self, precision)
         found = compare_bounds(node.relation, number(node.left, cells, how), number(node.right, cells, how))
-        best = node.right
-        if (
-            isinstance(best, Aggregate)
-            and best.operand is node.left
-            and best.pick is Pick.ANY
-            and best.op is not Op.ADD
-        ):
+        best = node.right if isinstance(node.right, Aggregate) else None
+        if best is not None and best.operand is node.left and best.pick is Pick.ANY and best.op is not Op.ADD:
             # In argmin and argmax, a state without a rival attains the extreme, though no bounds can show it.
             rivals = select(best, cells, how)[0]
             possible = ~compare_bounds(Op.EQUAL, number(node.left, rivals, how), number(best, rivals, how)).fails
@@ -143,8 +137,8 @@ class AtPoints(Exactly):
     def _enclose(self, node: NormalForm, cells: Cells, precision: float) -> Bounds:
         """Of any width, from solving each query to `precision`."""
         how = _Enclosed(self, precision)
-        lower, upper = number(node, cells, how)
-        return Bounds(np.where(how.doubt, -math.inf, lower), np.where(how.doubt, math.inf, upper))
+        found = number(node, cells, how)
+        return whole_line_where(how.doubt, found)
 
     def _out_of_reach(self, what: str, cells: Cells, cause: Error) -> UnsupportedError:
         where = self.points.describe(int(cells.cases.argmax()))
@@ -199,9 +193,8 @@ class AtPoints(Exactly):
         for nested, points, _ in self._nested[key]:
             prepared = self.queries.prepared(query, cells.states.whole, nested)
             states = cells.states.within(prepared.space)[wanted]
-            for reduction, members in self.points.reductions(
-                prepared.qualitative if qualitative else prepared.reduce, points
-            ):
+            reduce = prepared.qualitative if qualitative else prepared.reduce
+            for reduction, members in self.points.reductions(reduce, points):
                 mapped, columns = reduction.state_map[states], points[members]
                 special = np.select([mapped == INFINITE, mapped == MINUS_INFINITE], [math.inf, -math.inf], math.nan)
                 table[..., wanted[mapped < 0, None], columns] = special[mapped < 0, None]
@@ -220,8 +213,7 @@ class _Enclosed(Enclosing):
         self.doubt = np.zeros(len(exact.points.points), np.bool_)
 
     def plain(self, expression: Expression, cells: Cells) -> Bounds:
-        indices, place = distinct_with_places(self.queries.plain(expression, cells.states, cells.rows))
-        return self._exact.points.enclose(indices).take(place)
+        return self._exact.points.enclose(self.queries.plain(expression, cells.states, cells.rows))
 
     def query(self, query: Query, cells: Cells) -> Bounds:
         result = self._exact.query_bounds(query, cells, self._precision)
@@ -240,17 +232,12 @@ class _Enclosed(Enclosing):
         return self._exact.compare(node, cells)
 
 
-def at_point(model: Model, expression: Expression, point: Sequence[Fraction]) -> AtPoints:
-    """For every state of the model."""
-    queries = PreparedQueries(model, expression, whole=True, lump=False)
-    return AtPoints(queries, PointSet(model.functions, [tuple(point)]))
-
-
 def decide_at(model: Model, point: Sequence[Fraction]) -> Decide:
     """The states of the whole model in which a condition provably holds at the point."""
 
     def decide(space: StateSpace, condition: Expression) -> Mask:
-        how = at_point(model, condition, point)
+        queries = PreparedQueries(model, condition, whole=True, lump=False)
+        how = AtPoints(queries, PointSet(model.functions, [tuple(point)]))
         return how.decide(condition, how.everywhere(whole=True))[:, 0].copy()
 
     return decide

@@ -83,7 +83,7 @@ def apply_to_intervals(op: Op, operands: Sequence[Bounds]) -> Bounds:
     """An arithmetic operator."""
     with np.errstate(all="ignore"):
         lower, upper = _UNARY[op](operands[0]) if op in _UNARY else reduce(_BINARY[op], operands)
-    return _whole_line_where(np.isnan(lower) | np.isnan(upper), Bounds(lower, upper))
+    return whole_line_where(np.isnan(lower) | np.isnan(upper), Bounds(lower, upper))
 
 
 def compare_bounds(relation: Op, left: Bounds, right: Bounds) -> Truth:
@@ -114,7 +114,7 @@ def _enclose_one(value: Fraction | float | Irrational) -> tuple[float, float]:
     return (value, value) if isinstance(value, float) else enclose(value)
 
 
-def _whole_line_where(doubtful: Mask, result: Bounds) -> Bounds:
+def whole_line_where(doubtful: Mask, result: Bounds) -> Bounds:
     return Bounds(np.where(doubtful, -math.inf, result.lower), np.where(doubtful, math.inf, result.upper))
 
 
@@ -143,7 +143,7 @@ def _over_corners(operation: np.ufunc, left: Bounds, right: Bounds) -> Bounds:
 def _divide(left: Bounds, right: Bounds) -> Bounds:
     """A divisor that ends at zero comes as near to it as it likes, from its own side."""
     sided = Bounds(right.lower + 0.0, np.where(right.upper == 0, -0.0, right.upper))
-    return _whole_line_where((right.lower < 0) & (right.upper > 0), _over_corners(np.divide, left, sided))
+    return whole_line_where((right.lower < 0) & (right.upper > 0), _over_corners(np.divide, left, sided))
 
 
 def _on_balls(function: Callable[[arb, arb], arb]) -> Callable[[Bounds, Bounds], Bounds]:

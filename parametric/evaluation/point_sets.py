@@ -101,11 +101,9 @@ class PointSet:
             return np.full(len(functions), np.inf)
         return np.asarray(self.enclose(functions).upper.max(axis=1, initial=0))
 
-    def enclose(self, functions: Ints | Longs) -> Bounds:
+    def enclose(self, functions: Ints) -> Bounds:
         """By function and point."""
-        points = Points(self.points)
-        table = np.array([points.enclose(self.functions[index]) for index in functions.tolist()])
-        return Bounds(*table.reshape(len(functions), 2, len(points)).transpose(1, 0, 2))
+        return Points(self.points).enclose_all(self.functions, functions)
 
     def _signs(self, function: int, indices: Longs) -> NDArray[Any]:
         if self._arrays is None:

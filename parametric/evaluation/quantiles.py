@@ -143,11 +143,10 @@ class _Search:
             sides = np.zeros((2, *cells.shape), bool)
             limit = self._with_end(None, Window(low=Fraction(1), cost=_PUMPING))
             for point in np.flatnonzero(cells.cases).tolist():
-                pumped = PreparedQueries(self._with_pumping(point), TRUE, lump=False)
+                queries = PreparedQueries(self._with_pumping(point), TRUE, lump=False)
+                pumped = type(self._evaluator)(queries, self._evaluator.points)
                 alone = cells.where(np.arange(cells.shape[1]) == point)
-                sides[..., point] = self._sides(type(self._evaluator)(pumped, self._evaluator.points), limit, alone)[
-                    ..., point
-                ]
+                sides[..., point] = self._sides(pumped, limit, alone)[..., point]
         return (sides[0], sides[1]) if self._rises else (sides[1], sides[0])
 
     def _sides(self, evaluator: Decider, limit: Probability, cells: Cells) -> Mask:
@@ -167,8 +166,8 @@ class _Search:
 
     def _with_pumping(self, point: int) -> Model:
         """The model with a cost on each choice of the end components in which any lower bound can be met."""
-        model, space = self._evaluator.queries.model, self._space
-        signs = signs_at(space.functions, self._evaluator.points.points[point])
+        queries, points, space = self._evaluator.queries, self._evaluator.points.points, self._space
+        signs = signs_at(space.functions, points[point])
         weights, place = distinct_with_places(space.rows.weight)
         present = np.array([signs(weight) != 0 for weight in weights.tolist()])[place]
 
@@ -176,9 +175,7 @@ class _Search:
             costly = True if window.cost is None else edge_costs(space, self._graph, window.cost) != ZERO
             return self._graph.choices_with(present & costly)
 
-        everywhere = Cells.of(
-            self._evaluator.queries.states(True), np.arange(len(self._evaluator.points.points)) == point
-        )
+        everywhere = Cells.of(queries.states(whole=True), np.arange(len(points)) == point)
         allowed = self._evaluator.decide(self._path.stay, everywhere)[self._graph.choice_state, point]
         for window in self._path.windows:
             if window.high is not None:
@@ -191,4 +188,4 @@ class _Search:
             raise UnsupportedError(message, self._quantile.position)
         marks = pumping.astype(np.int32)
         added = Rewards(np.zeros(space.rows.num_states, np.int32), marks, marks[self._graph.edge_choice])
-        return Model.from_space(replace(space, rewards={**space.rewards, _PUMPING: added}), like=model)
+        return Model.from_space(replace(space, rewards={**space.rewards, _PUMPING: added}), like=queries.model)

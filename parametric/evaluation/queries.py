@@ -107,9 +107,8 @@ class PreparedQueries:
         if isinstance(expression, Query) and not whole and not nested_conditions(expression):
             yield expression, self.prepared(expression, False, {}).space
         elif isinstance(expression, Query | Quantile):
-            reads = (expression if isinstance(expression, Query) else expression.threshold.query).footprint(
-                self.model.kind
-            )
+            query = expression if isinstance(expression, Query) else expression.threshold.query
+            reads = query.footprint(self.model.kind)
             yield expression, self.model.explore(FALSE, reads.rewards, reads.edge_rewards)
             whole = True
         elif isinstance(expression, Filter) and expression.states != INITIAL:
@@ -124,9 +123,8 @@ class PreparedQueries:
 
     @property
     def constraints(self) -> list[Constraint]:
-        return list(
-            {(each.function, each.relation): each for space in self.spaces for each in space.constraints}.values()
-        )
+        distinct = {(each.function, each.relation): each for space in self.spaces for each in space.constraints}
+        return list(distinct.values())
 
     def space(self, whole: bool) -> StateSpace:
         """The whole model, or at least its initial states."""
@@ -142,9 +140,8 @@ class PreparedQueries:
         space = self.space(states.whole)
         values, numbers = packed(space.values), states.within(space)
         result: NDArray[Any] = np.zeros(len(states), np.bool_ if expression.type is Type.BOOL else np.int32)
-        result[wanted] = (values.satisfying if expression.type is Type.BOOL else values.evaluate)(
-            expression, numbers[wanted]
-        )
+        evaluate = values.satisfying if expression.type is Type.BOOL else values.evaluate
+        result[wanted] = evaluate(expression, numbers[wanted])
         return result
 
     def candidates(self, node: Aggregate) -> States:
@@ -158,9 +155,8 @@ class PreparedQueries:
             if node.pick is Pick.FIRST:
                 # As in PRISM, that is the state with the least values of the variables.
                 own = States.of(states.whole, numbers).within(space)
-                order = np.lexsort(
-                    [own, *(space.values.column(name)[own] for name in reversed(space.values.variables))]
-                )
+                columns = [space.values.column(name)[own] for name in reversed(space.values.variables)]
+                order = np.lexsort([own, *columns])
                 numbers = numbers[order[: 1 if isinstance(node.states, Plain) else None]]
             self._selected[node] = States.of(states.whole, numbers)
         return self._selected[node]

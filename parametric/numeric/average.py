@@ -53,9 +53,8 @@ class _Gains:
         game = self._game
         check_cancelled()
         self.nature_moved = game.let_nature_move()
-        _ratios(
-            game.layout.graph, self._numbers, game.maximize, as_lanes(game.values), self.begin, as_lanes(self._ratios)
-        )
+        values, ratios = as_lanes(game.values), as_lanes(self._ratios)
+        _ratios(game.layout.graph, self._numbers, game.maximize, values, self.begin, ratios)
         np.minimum(self.proven, np.maximum.reduceat(self._ratios, self.offsets), out=self.proven)
         gap = self.proven - np.minimum.reduceat(self._ratios, self.offsets)
         return np.where(game.broken, 0, (gap - precision / 8 * np.abs(self.proven)).max(axis=0))
@@ -77,10 +76,8 @@ def solve_averages(game: Game, steps: strategy.Pivots, factors: Floats, start: I
     """Strategy iteration on the consecutive, planned components with these offsets."""
     gains = _Gains(game, start)
     begin, end = gains.begin, gains.end
-    bias, rate, leak = (
-        game.values[begin:end],
-        *(_notes(game, row, begin, end) for row in (strategy.RATE, strategy.LEAK)),
-    )
+    bias = game.values[begin:end]
+    rate, leak = _notes(game, strategy.RATE, begin, end), _notes(game, strategy.LEAK, begin, end)
     longest = np.maximum(game.entries[game.vertices.reward_entries() + 1].max(axis=0), UNDERFLOW)
     bias[:] = rate[:] = 0
     gain = np.zeros_like(bias)

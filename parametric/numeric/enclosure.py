@@ -10,8 +10,9 @@ from flint import fmpq, fmpq_mpoly
 from parametric.algebra.bounds import Bounds
 from parametric.algebra.numbers import ROUNDOFF, enclose, to_float, to_fmpq, to_fraction
 from parametric.algebra.rational import RationalFunction
+from parametric.algebra.table import FunctionTable
 from parametric.numeric.hulls import Hulls, Patterns
-from parametric.support.arrays import Floats
+from parametric.support.arrays import Floats, Ints, distinct_with_places
 
 _FEW_POINTS = 8  # For so few, exact arithmetic is quicker than setting up arrays.
 _WIDEST_ENCLOSURE = 1e-13  # The errors of all rows add up, so exact arithmetic takes over beyond this.
@@ -30,11 +31,16 @@ class Points:
         return len(self._points)
 
     def hulls(self, patterns: Patterns) -> Hulls:
-        used, where = np.unique(patterns.entries, return_inverse=True)
+        lower, upper = self.enclose_all(patterns.functions, patterns.entries)
+        return Hulls(np.ones(len(patterns.start) - 1, np.int32), lower, upper)
+
+    def enclose_all(self, functions: FunctionTable, indices: Ints) -> Bounds:
+        """By index and point. Each distinct function is enclosed once."""
+        used, place = distinct_with_places(indices)
         lower, upper = np.empty((2, len(used), len(self)))
         for row, index in enumerate(used.tolist()):
-            lower[row], upper[row] = self.enclose(patterns.functions[index])
-        return Hulls(np.ones(len(patterns.start) - 1, np.int32), lower[where], upper[where])
+            lower[row], upper[row] = self.enclose(functions[index])
+        return Bounds(lower[place], upper[place])
 
     def enclose(self, function: RationalFunction) -> Bounds:
         """Bounds at each point: both zero exactly where the function is, and NaN at a pole."""

@@ -5,12 +5,12 @@ from fractions import Fraction
 from typing import assert_never
 
 import numpy as np
-from flint import arb, arb_mat, fmpq, fmpq_mat
+from flint import arb, arb_mat, fmpq_mat
 
 from parametric.algebra.balls import working_precision
 from parametric.algebra.bounds import Bounds
 from parametric.algebra.numbers import enclose_ball, to_fmpq
-from parametric.elimination.exact import solve_exactly
+from parametric.elimination.exact import Rationals, solve_exactly
 from parametric.reduction.problem import Absorption, Problem, Ratio, Steps, Time
 from parametric.support.arrays import Ints, owners
 
@@ -51,22 +51,19 @@ def enclose_at_times(
 def _values(problem: Problem, point: Sequence[Fraction], times: Sequence[Fraction] | None) -> list[list[arb]]:
     times = times or [timed_parts(problem)[problem]]
     rows, size = problem.rows, problem.rows.num_states
-    numbers = [to_fmpq(number) for number in point]
-
-    def value(index: int) -> fmpq:
-        return problem.functions[index].evaluate(numbers)
+    numbers = Rationals(problem.functions, point)
 
     # One more coordinate, which stays 1, carries the rewards.
     generator = fmpq_mat(size + 1, size + 1)
     state_of = owners(rows.choice_start)
     edges = zip(state_of[owners(rows.edge_start)].tolist(), rows.target.tolist(), rows.weight.tolist(), strict=True)
     for state, target, weight in edges:
-        generator[state, target] += value(weight)
-        generator[state, state] -= value(weight)
+        generator[state, target] += numbers[weight]
+        generator[state, state] -= numbers[weight]
     for state, reward in zip(state_of.tolist(), problem.reward.tolist(), strict=True):
-        generator[state, size] = value(reward)
+        generator[state, size] = numbers[reward]
 
-    final = [arb(value(index)) for index in problem.final.tolist()]
+    final = [arb(numbers[index]) for index in problem.final.tolist()]
     if problem.inner is not None:
         inner = problem.inner.problem
         if timed_parts(inner):

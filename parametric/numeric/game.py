@@ -112,9 +112,8 @@ class Game:
 
     def step(self, source: Floats, result: Floats, steps: int) -> None:
         """Step back and forth between two arrays of values."""
-        sweep(
-            self.layout.graph, self.numbers(), self.maximize, as_lanes(source), as_lanes(result), 0, len(source), steps
-        )
+        arrays = as_lanes(source), as_lanes(result)
+        sweep(self.layout.graph, self.numbers(), self.maximize, *arrays, 0, len(source), steps)
 
     def let_nature_move(self) -> bool:
         """Where rows are intervals, put in the best distributions for the values. Returns whether that gained much."""

@@ -75,7 +75,8 @@ def lay_out(problem: Problem, large: float = np.inf) -> Layout:
     )
 
     valued = identity if isinstance(problem.horizon, Steps | Time) else identity[choice_start[1:] == choice_start[:-1]]
-    finals, final_pattern = np.unique(problem.final[found.order[valued]], return_inverse=True)
+    finals, final_place = np.unique(problem.final[found.order[valued]], return_inverse=True)
+    final_pattern = (final_place + count).astype(np.int32)
     example = example[:count]
     weight_start, edges = gather_segments(edge_start, example)
     start = starts_of(np.concatenate([np.diff(weight_start), np.zeros_like(finals)]) + 2)
@@ -84,18 +85,7 @@ def lay_out(problem: Problem, large: float = np.inf) -> Layout:
     entries[start[1:] - 2] = np.concatenate([reward[example], finals])
     entries[start[1 : count + 1] - 1] = duration[example]
     patterns = Patterns(problem.functions, start, entries, rates=isinstance(problem.horizon, Time))
-    return Layout(
-        rows,
-        components,
-        cyclic,
-        place,
-        found.order,
-        old_choice,
-        patterns,
-        pattern,
-        valued,
-        (final_pattern + count).astype(np.int32),
-    )
+    return Layout(rows, components, cyclic, place, found.order, old_choice, patterns, pattern, valued, final_pattern)
 
 
 def _share_of_back_edges(rows: Rows, states: Ints) -> float:

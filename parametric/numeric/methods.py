@@ -48,6 +48,9 @@ class _Job:
         self.pending = np.arange(len(points))
         self.policies: list[Ints] | None = None
         self.is_timed = isinstance(self.problem.horizon, Time)
+        self.is_rational = not self.is_timed and not self.problem.functions.is_rounded
+        inner = self.problem.inner
+        self.size = max(self.problem.rows.num_states, inner.problem.rows.num_states if inner else 0)
         self.has_used_lanes = False
 
     def __str__(self) -> str:
@@ -69,15 +72,6 @@ class _Job:
         if self.problem.nature or self.problem.functions.is_rounded:
             return math.inf
         return max((part.rows.num_states for part in exponential.timed_parts(self.problem)), default=math.inf)
-
-    @cached_property
-    def size(self) -> int:
-        inner = self.problem.inner
-        return max(self.problem.rows.num_states, inner.problem.rows.num_states if inner else 0)
-
-    @cached_property
-    def is_rational(self) -> bool:
-        return not self.is_timed and not self.problem.functions.is_rounded
 
     @cached_property
     def is_long_chain(self) -> bool:
@@ -104,9 +98,9 @@ class _Job:
             settled |= np.maximum(-lower, upper) < NEGLIGIBLE
         if not has_exact_values(problem := self.problem):
             # No relative precision can confirm 0, so the largest reward gives the scale.
-            rewards = np.unique((problem.inner.problem if problem.inner else problem).reward).tolist()
+            rewards = np.unique((problem.inner.problem if problem.inner else problem).reward)
             batch = Points([self.points[case] for case in self.pending.tolist()])
-            scale = np.max([np.abs(batch.enclose(problem.functions[reward]).upper) for reward in rewards], axis=0)
+            scale = np.abs(batch.enclose_all(problem.functions, rewards).upper).max(axis=0)
             settled |= (lower <= 0) & (upper >= 0) & (upper - lower < np.maximum(self.precision * scale, NEGLIGIBLE))
         return settled
 

@@ -53,8 +53,7 @@ def enclose_ratios(problem: Problem, point: Sequence[Fraction], precision: float
 def _visits(problem: Problem, batch: Points) -> Floats:
     """A rough estimate of the share of steps in each state."""
     rows = problem.rows
-    used, place = np.unique(rows.weight, return_inverse=True)
-    weights = np.array([batch.enclose(problem.functions[index]).upper[0] for index in used.tolist()])[place]
+    weights = batch.enclose_all(problem.functions, rows.weight).upper[:, 0]
     source, mass = owners(rows.edge_start), np.ones(rows.num_states)
     for _ in range(_SETTLING_STEPS):
         mass = (mass + np.bincount(rows.target, mass[source] * weights, rows.num_states)) / 2

@@ -36,9 +36,8 @@ class Slices:
         stay.ravel()[self._moving] = entries[entry + lengths[self._moving] + 1]
         self._rows = start, target, as_lanes(weight), as_lanes(stay), as_lanes(self._added)
         threads = max(1, min(limits.threads, len(target) // _EDGES_PER_THREAD))
-        self._parts = list(
-            pairwise([*np.searchsorted(start, np.arange(threads) * start[-1] / threads).tolist(), count])
-        )
+        firsts = np.searchsorted(start, np.arange(threads) * start[-1] / threads).tolist()
+        self._parts = list(pairwise([*firsts, count]))
 
     def step(self, source: Floats, result: Floats, steps: int, asked: Ints, trace: Floats, floor: float) -> None:
         """Like `Jumps.step`, on flat arrays."""

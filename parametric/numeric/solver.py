@@ -43,11 +43,9 @@ class _Batch:
             game.maximize = stage.problem.maximize == (sign > 0)
             game.load(vertices, self._cases, sign)
             if stage.problem.inner is not None:
-                source = stage.problem.inner.state
-                heirs = stage.layout.valued[source[stage.layout.old_state[stage.layout.valued]] >= 0]
-                game.values[heirs] = bounds[
-                    self._parts[depth - 1][0].layout.place[source[stage.layout.old_state[heirs]]]
-                ]
+                source = stage.problem.inner.state[stage.layout.old_state[stage.layout.valued]]
+                heirs, inner_place = stage.layout.valued[source >= 0], self._parts[depth - 1][0].layout.place
+                game.values[heirs] = bounds[inner_place[source[source >= 0]]]
                 game.ceiling[(game.values[heirs] > 0).any(axis=0)] = np.inf
             game.ceiling[game.broken] = np.inf
             if stage.problem.probability:

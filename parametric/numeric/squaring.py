@@ -53,13 +53,15 @@ def enclose_at_times(
     """Bounds by time and then state, which say nothing if a reward is negative. `inner` is for the inner problem."""
     times = times or [timed_parts(problem)[problem]]
     size, batch = problem.rows.num_states, Points([point])
-    final = _enclose(problem, batch, problem.final)
+    final, rates, rewards = (
+        batch.enclose_all(problem.functions, indices).take(np.s_[:, 0])
+        for indices in (problem.final, problem.rows.weight, problem.reward)
+    )
     if problem.inner and inner:
         final.put(problem.inner.state >= 0, inner)
-    rates, rewards = _enclose(problem, batch, problem.rows.weight).upper, _enclose(problem, batch, problem.reward)
-    if not all(((part >= 0) & (part < _LARGEST)).all() for part in (*final, *rewards, rates)):
+    if not all(((part >= 0) & (part < _LARGEST)).all() for part in (*final, *rewards, rates.upper)):
         return Bounds.unknown(len(times) * len(states))
-    chain = _Uniformised(problem, rates, rewards.upper)
+    chain = _Uniformised(problem, rates.upper, rewards.upper)
     counts, rests = zip(*(divmod(time * chain.rate, 1) for time in times), strict=True)
     means = np.array([to_float(rest) for rest in rests])
     # One more coordinate, which stays 1, carries the rewards.
@@ -77,12 +79,6 @@ def enclose_at_times(
     values.put(resting, final.take(np.s_[resting, None]))
     lower, upper = (np.where(np.isfinite(part), part, np.nan)[states].T.ravel() for part in values)
     return Bounds(lower, np.minimum(upper, 1) if problem.probability else upper)
-
-
-def _enclose(problem: Problem, batch: Points, indices: Ints) -> Bounds:
-    used, place = np.unique(indices, return_inverse=True)
-    table = np.array([batch.enclose(problem.functions[index]) for index in used.tolist()]).reshape(-1, 2)
-    return Bounds(table[place, 0], table[place, 1])
 
 
 class _Uniformised:

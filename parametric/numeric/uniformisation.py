@@ -149,9 +149,8 @@ def values_at_times(
     estimates = np.zeros((len(times), len(asked), game.width))
     errors = np.full_like(estimates, np.inf)
     pending = list(range(len(times)))
-    longest = max(
-        1, min(_WORK_PER_BATCH // (len(game.layout.rows.target) + 1), _TRACE_NUMBERS // (estimates[0].size + 1))
-    )
+    edges = len(game.layout.rows.target)
+    longest = max(1, min(_WORK_PER_BATCH // (edges + 1), _TRACE_NUMBERS // (estimates[0].size + 1)))
     with Progress("Uniformising", chain.rate * horizon, "steps") as progress:
         while pending:
             mean = max(mixtures[index].mean for index in pending)
@@ -165,9 +164,8 @@ def values_at_times(
                         estimates[index], errors[index] = estimate, error
                         pending.remove(index)
                     continue
-                estimates[index] += (jumps.weights(run.steps - steps, run.steps) @ trace).reshape(
-                    len(asked), game.width
-                )
+                mixture = jumps.weights(run.steps - steps, run.steps) @ trace
+                estimates[index] += mixture.reshape(len(asked), game.width)
                 rest = jumps.tail(run.steps) * run.largest(jumps.end)
                 if run.steps >= jumps.end or not np.any(rest > precision / 4 * np.abs(estimates[index])):
                     errors[index] = run.error(estimates[index], jumps.relative_error) + rest
