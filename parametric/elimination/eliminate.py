@@ -1,7 +1,9 @@
 """State elimination, in any arithmetic."""
 
 import heapq
-from collections.abc import Callable, Collection, Iterable, Mapping
+import operator
+from collections.abc import Callable, Collection, Mapping
+from functools import reduce
 from itertools import pairwise
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -151,7 +153,7 @@ class Elimination(Generic[Number]):
         others = self.arithmetic.subtraction_free
         indices = tuple(self.weight[edge] for edge in range(first, end) if (self.target[edge] != state) == others)
         if indices not in self._quotients:
-            total = _sum(self.arithmetic[index] for index in indices)
+            total = reduce(operator.add, (self.arithmetic[index] for index in indices))
             self._quotients[indices] = _Quotients(self.arithmetic, total if others else self.arithmetic[ONE] - total)
         return self._quotients[indices]
 
@@ -176,7 +178,7 @@ class Elimination(Generic[Number]):
     def _remove_loop(self, state: int, row: Row[Number], component: Collection[int]) -> None:
         loop = row.pop(state)
         if self.arithmetic.subtraction_free:
-            leaving = _sum(value for key, value in row.items() if key == _EXIT or key in component)
+            leaving = reduce(operator.add, (value for key, value in row.items() if key == _EXIT or key in component))
         else:
             leaving = self.arithmetic[ONE] - loop
         for key, value in row.items():
@@ -232,10 +234,3 @@ class Elimination(Generic[Number]):
             self.progress.update(self.done + len(height) - len(rows))
         self.live_bytes -= sum(sizes.values())
         return finished
-
-
-def _sum(values: Iterable[Number]) -> Number:
-    total, *rest = values
-    for value in rest:
-        total = total + value
-    return total

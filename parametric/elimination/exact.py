@@ -14,6 +14,7 @@ from parametric.elimination.chain import cut_open, first_choices, induced_chain
 from parametric.elimination.chain_values import chain_values, closed_components, long_run_ratios, require_rational
 from parametric.elimination.eliminate import DURATION, REWARD, Arithmetic, Number, System
 from parametric.graph.components import strong_components
+from parametric.graph.graph import keep_edges
 from parametric.reduction.problem import Absorption, Problem, Ratio, Steps, Time
 from parametric.support.arrays import Ints, Mask, owners, starts_of
 from parametric.support.calls import check_cancelled
@@ -79,7 +80,7 @@ def solve_exactly(
         if not isinstance(problem.horizon, Steps):
             linked = linked[np.diff(problem.rows.choice_start)[linked] == 0]
         given = {state: inner_values[problem.inner.state[state]] for state in linked.tolist()}
-    problem = _without_vanished_edges(problem, numbers)
+    problem = without_edges(problem, [index for index in np.unique(problem.rows.weight).tolist() if not numbers[index]])
     choices = first_choices(problem)
     if policy:
         is_own = (policy[0] >= problem.rows.choice_start[:-1]) & (policy[0] < problem.rows.choice_start[1:])
@@ -96,20 +97,11 @@ def solve_exactly(
     return ExactSolution(values, [choices, *inner_policy])
 
 
-def _without_vanished_edges(problem: Problem, numbers: Rationals) -> Problem:
-    return without_edges(problem, [index for index in np.unique(problem.rows.weight).tolist() if not numbers[index]])
-
-
 def without_edges(problem: Problem, vanished: list[int]) -> Problem:
     """The problem without the edges that have these weights."""
     if not vanished:
         return problem
-    rows = problem.rows
-    kept = ~np.isin(rows.weight, vanished)
-    edge_start = starts_of(kept.astype(np.int32))[rows.edge_start]
-    return replace(
-        problem, rows=replace(rows, edge_start=edge_start, target=rows.target[kept], weight=rows.weight[kept])
-    )
+    return replace(problem, rows=keep_edges(problem.rows, ~np.isin(problem.rows.weight, vanished)))
 
 
 def _improve(worth: Mapping[int, fmpq], state: int, policy: Ints, maximize: bool) -> bool:

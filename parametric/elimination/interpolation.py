@@ -23,7 +23,7 @@ from parametric.elimination.modular import from_residues, primes_from
 from parametric.graph.components import components_of
 from parametric.graph.ordering import elimination_plan
 from parametric.statespace.sparse import Rows
-from parametric.support.arrays import Floats, Longs, starts_of
+from parametric.support.arrays import Floats, Longs, ranks, starts_of
 from parametric.support.progress import Progress
 from parametric.support.settings import limits
 
@@ -84,14 +84,13 @@ class Interpolation:
         degrees = np.array([[int(degree) for degree in polynomial.degrees()] for polynomial in polynomials], np.int64)
         self._sides = (np.maximum.reduceat(degrees[self._entry], self._start[:-1]).sum(axis=0) + 1).tolist()
         norms = np.array([math.log2(int(sum(map(abs, polynomial.coeffs()), fmpq()))) for polynomial in polynomials])
-        self._bits = (
-            math.ceil(np.logaddexp2.reduceat(2 * norms[self._entry], self._start[:-1]).sum() / 2 * 1.000001) + 1
-        )
+        log_square = np.logaddexp2.reduceat(2 * norms[self._entry], self._start[:-1]).sum()
+        self._bits = math.ceil(log_square / 2 * 1.000001) + 1
 
     def _plan_elimination(self) -> None:
         size = len(self._start) - 1
         is_edge = self._column < size
-        edge_start, target = starts_of(is_edge.astype(np.int32))[self._start], self._column[is_edge]
+        edge_start, target = ranks(is_edge)[self._start], self._column[is_edge]
         self._components = components_of(edge_start, target)
         rows = Rows(np.arange(size + 1, dtype=np.int32), edge_start, target, np.full(len(target), ONE, np.int32))
         plan = self._plan = elimination_plan(rows, self._components, _MOST_WORK_PER_EDGE)
@@ -104,12 +103,10 @@ class Interpolation:
         plan = self._plan
         points, primes = math.prod(self._sides), self._bits // PRIME_BITS + 1
         outputs = len(self._outputs) * len(self._keys) + 1
-        room = max(
-            32 * points * primes * outputs, 8 * LANES * limits.threads * (len(self._plan.later) + len(self._entry))
-        )
+        room = max(32 * points * primes * outputs, 8 * LANES * limits.threads * (len(plan.later) + len(self._entry)))
         longest = sum(int(np.diff(starts).max()) for starts in (self._start, plan.earlier_start, plan.later_start))
         longest = max(longest, *(len(function.numerator) for function in self._polynomials))
-        if not self._plan.planned.all() or room > limits.function_bytes or longest > LONGEST_SUM:
+        if not plan.planned.all() or room > limits.function_bytes or longest > LONGEST_SUM:
             return math.inf
         products = (points + LANES) * primes * (self._products + 3 * outputs * sum(self._sides))
         return float(products * _SECONDS_PER_PRODUCT + points * outputs * _SECONDS_PER_COEFFICIENT)
@@ -149,9 +146,8 @@ class Interpolation:
             (plan.order, plan.earlier_start, plan.earlier, plan.later_start, plan.later),
         )
         size, columns = len(plan.order), len(self._keys)
-        slots = (
-            4 + len(origin) + len(program.parent) + len(program.start) + (size + 1) * (columns + 1) + len(plan.later)
-        )
+        term_slots = len(program.parent) + len(program.start)
+        slots = 4 + len(origin) + term_slots + (size + 1) * (columns + 1) + len(plan.later)
         memory: Floats = np.zeros((slots, LANES))
         block = (_PRODUCTS_PER_CALL // (self._products * LANES) + 1) * LANES
         for first in range(0, points, block):

@@ -72,12 +72,11 @@ class _Nature:
 
     def improve(self, values: Sequence[fmpq]) -> bool:
         """Fill the best successors first, wherever that is strictly better. Returns whether any row changed."""
-        changed, maximizes = False, self._maximizes
+        changed = False
         for choice, targets in enumerate(self._targets):
             row, free = self._lower[choice].copy(), 1 - sum(self._lower[choice], fmpq(0))
-            for edge in sorted(
-                range(len(row)), key=[values[target] for target in targets].__getitem__, reverse=maximizes
-            ):
+            worth = [values[target] for target in targets]
+            for edge in sorted(range(len(row)), key=worth.__getitem__, reverse=self._maximizes):
                 extra = min(free, self._upper[choice][edge] - row[edge])
                 row[edge] += extra
                 free -= extra

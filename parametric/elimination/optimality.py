@@ -9,19 +9,17 @@ from parametric.algebra.rational import RationalFunction
 from parametric.elimination.chain_values import chain_values
 from parametric.elimination.exact import PolicyValues, advantages, evaluate_policy
 from parametric.elimination.functions import Functions
+from parametric.graph.graph import keep_choices
 from parametric.reduction.problem import Inner, Problem, Ratio
-from parametric.statespace.sparse import Rows
-from parametric.support.arrays import Ints, gather_segments, starts_of
+from parametric.support.arrays import Ints, mask_of
 
 
 def under_policy(problem: Problem, policy: Sequence[Ints]) -> Problem:
     """The problem with only the chosen choices. `policy` is as `solve_exactly` gives it."""
-    rows, chosen = problem.rows, policy[0][policy[0] >= 0]
-    edge_start, edges = gather_segments(rows.edge_start, chosen)
-    inner = problem.inner
+    chosen, inner = mask_of(policy[0][policy[0] >= 0], problem.rows.num_choices), problem.inner
     return replace(
         problem,
-        rows=Rows(starts_of((policy[0] >= 0).astype(np.int32)), edge_start, rows.target[edges], rows.weight[edges]),
+        rows=keep_choices(problem.rows, chosen),
         reward=problem.reward[chosen],
         horizon=Ratio(problem.durations[chosen]) if isinstance(problem.horizon, Ratio) else problem.horizon,
         inner=None if inner is None else Inner(under_policy(inner.problem, policy[1:]), inner.state),

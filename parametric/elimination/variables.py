@@ -35,9 +35,8 @@ def with_fewer_parameters(chain: Chain, given: Given) -> tuple[Chain, Given, Res
     degrees = {key: {_degree(f) for f in side.values() if f} for key, side in sides.items()}
     degrees[REWARD] |= {_degree(function) for function in given.values() if function}
     is_scaled = len(names) > 1 and all(None not in found and len(found) < 2 for found in degrees.values())
-    scale = (
-        table.parameters.index(names.pop()) if is_scaled and all(_degree(f) == 0 for f in weights.values()) else None
-    )
+    is_scaled = is_scaled and all(_degree(f) == 0 for f in weights.values())
+    scale = table.parameters.index(names.pop()) if is_scaled else None
     if len(names) == len(table.parameters):
         return None
     smaller = FunctionTable(names)
@@ -51,13 +50,9 @@ def with_fewer_parameters(chain: Chain, given: Given) -> tuple[Chain, Given, Res
         function = function.in_ring(table.ring)
         if scale is None or not function:
             return function
-        missing = (degrees[key].copy().pop() or 0) - int(
-            function.numerator.total_degree() - function.denominator.total_degree()
-        )
-        return (
-            function.map_parts(lambda part: _homogenised(part, scale))
-            * RationalFunction(table.ring.gen(scale)) ** missing
-        )
+        degree = int(function.numerator.total_degree() - function.denominator.total_degree())
+        missing = RationalFunction(table.ring.gen(scale)) ** ((degrees[key].copy().pop() or 0) - degree)
+        return function.map_parts(lambda part: _homogenised(part, scale)) * missing
 
     index = np.zeros(max(functions) + 1, np.int32)
     index[list(functions)] = [smaller.intern(shrink(function)) for function in functions.values()]

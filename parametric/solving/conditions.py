@@ -153,9 +153,8 @@ def _unknown_parts(condition: Condition, known: _Known, point: Sequence[fmpq] | 
     for part in (function.numerator, function.denominator) if is_ordered else (function.numerator,):
         if part.is_one():
             continue
-        number, factors = (
-            part.factor() if part.total_degree() != 1 and len(part) <= _MOST_FACTORED_TERMS else (1, [(part, 1)])
-        )
+        is_worth_factoring = part.total_degree() != 1 and len(part) <= _MOST_FACTORED_TERMS
+        number, factors = part.factor() if is_worth_factoring else (1, [(part, 1)])
         rest *= number
         for factor, exponent in factors:
             if known.least_sign(-factor) >= 0:

@@ -225,9 +225,8 @@ class _Pass(Exactly):
             if node.op in (Op.ADD, Op.NEGATE) or any(map(math.isnan, special)):
                 return -special[0] if node.op is Op.NEGATE else sum(special)
             result = derivation.once((node, where), lambda: self._with_infinity(node, again))
-            return (
-                result if isinstance(result, float) else self.arithmetic[self.queries.model.functions.constant(result)]
-            )
+            functions = self.queries.model.functions
+            return result if isinstance(result, float) else self.arithmetic[functions.constant(result)]
         place = divisor_place(node)
         if place is not None and self is derivation.outline and not _is_count(cast(Calculation, node).operands[place]):
             # Cancelling can hide a division by zero.
@@ -265,9 +264,7 @@ class _Pass(Exactly):
             sides = (functions.value(side, cells)[cells.live] for side in (node.left, node.right))
             for first, second in dict.fromkeys(zip(*sides, strict=True)):
                 if not isinstance(first, float) and not isinstance(second, float):
-                    yield _same_truth(
-                        node.relation, first - second, sign_at(first - second, derivation.require_point())
-                    )
+                    yield _same_truth(node.relation, first - second, derivation.require_point())
 
         def decide() -> Truth:
             if node.is_qualitative and isinstance(node.left, Query):
@@ -291,8 +288,9 @@ def _fractions(values: list[Any]) -> list[Any]:
     return [value if isinstance(value, float) else to_fraction(value) for value in values]
 
 
-def _same_truth(relation: Op, difference: RationalFunction, sign: int) -> Condition:
-    """The condition under which comparing the difference with zero gives what it gives for this sign."""
+def _same_truth(relation: Op, difference: RationalFunction, point: Point) -> Condition:
+    """The condition under which comparing the difference with zero gives what it gives at the point."""
+    sign = sign_at(difference, point)
     alike = {other for other in (-1, 0, 1) if RELATIONS[relation](other, 0) == RELATIONS[relation](sign, 0)}
     if alike in ({0}, {-1, 1}):
         return Condition(difference, "=" if 0 in alike else "!=")

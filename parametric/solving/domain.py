@@ -79,9 +79,8 @@ def typical_point(
     for guess in inside if box else _guesses(len(functions.parameters)):
         values = [fixed.get(place, value) for place, value in enumerate(guess)]
         for place, row in equations.items():
-            values[place] -= sum(
-                (factor * value for factor, value in zip(row, [*values, fmpq(1)], strict=True)), fmpq()
-            )
+            terms = (factor * value for factor, value in zip(row, [*values, fmpq(1)], strict=True))
+            values[place] -= sum(terms, fmpq())
         is_inside = all(low <= value <= high for value, (low, high) in zip(values, box, strict=False))
         if is_inside and all(admits(constraint, tuple(values)) for constraint in constraints):
             return tuple(values)

@@ -29,7 +29,7 @@ from parametric.solving.pieces import AssumedSigns, Branch
 from parametric.statespace.model import Model
 from parametric.statespace.points import require_valid, signs_at, violated
 from parametric.statespace.sparse import Constraint, StateSpace
-from parametric.support.arrays import Floats, Mask
+from parametric.support.arrays import Floats, Mask, distinct
 
 _PRECISION = 1e-9  # Tighter than the default of `check`, as the value stands in for that of a function.
 _FEW_CHOICES = 500  # With more, checking one point is cheaper than deriving the conditions of its piece.
@@ -67,7 +67,7 @@ class PiecewiseFunction:
         """Those that the explored states or the property mention."""
         indices = [space.rows.weight for space in self.spaces]
         indices += [part for space in self.spaces for r in space.rewards.values() for part in (r.state, r.choice)]
-        used = np.flatnonzero(np.bincount(np.concatenate([np.zeros(1, np.int32), *indices])))
+        used = distinct(np.concatenate(indices))
         functions = [self.functions[index] for index in used] + [condition.function for condition in self.domain]
         if self.property.expression.is_parametric or not isinstance(self.property.expression, Query):
             return set(self.functions.parameters)
@@ -92,15 +92,12 @@ class PiecewiseFunction:
             condition = Condition(self.functions[constraint.function], constraint.relation)
             raise Error(f"the model is not valid at {values}: it needs {condition!s:.200}", constraint.position)
 
-    def _derive(self, signs: Signs, point: Point | None) -> Derivation:
-        return Derivation(self.queries, signs, point)
-
     def _branch(self, signs: Signs, point: Point | None, strictly: bool = False) -> Branch:
         with self._lock:
             for branch in self.branches:
                 if branch.is_known_to_hold(signs, point, strictly):
                     return branch
-            branch = Branch.of(self.functions, self._derive(signs, point))
+            branch = Branch.of(self.functions, Derivation(self.queries, signs, point))
             if not branch.decides:
                 self.branches.append(branch)
             return branch
@@ -196,15 +193,12 @@ class PiecewiseFunction:
         rows = slopes[:, 0].tolist() if isinstance(arguments, Scalars) else slopes.reshape(len(slopes), *batch.shape)
         return dict(zip(self.functions.parameters, rows, strict=True))
 
-    def valid(self, batch: Batch, signs: BatchSigns) -> Indices:
-        finite = np.flatnonzero(batch.is_finite)
-        return finite[signs.satisfy(self.domain, finite)]
-
     def cover(
         self, batch: Batch, signs: BatchSigns, decided: bool, strictly: bool = False
     ) -> Iterator[tuple[Branch, Indices]]:
         """Branches with the valid points that fit them. Only if `decided` do their conditions hold there too."""
-        left = self.valid(batch, signs)
+        finite = np.flatnonzero(batch.is_finite)
+        left = finite[signs.satisfy(self.domain, finite)]
         while len(left):
             try:
                 branch = self.branch_at(batch.point(int(left[0])), strictly)
@@ -295,7 +289,7 @@ class PiecewiseFunction:
         if "function" in document or "circuit" in document:
             groups = [assumptions(group) for group in document["assumed"]]
             signs = {function: sign for group in groups for function, sign in group.signs.items()}
-            derive = cache(lambda: piecewise._derive(lambda function: signs.get(function, 1), None))
+            derive = cache(lambda: Derivation(piecewise.queries, lambda function: signs.get(function, 1), None))
             branch = Branch(model.functions, groups, derive)
             _read_formula(document, branch.formula)
             piecewise.branches.append(branch)

@@ -46,7 +46,7 @@ class Solution:
 
     def __init__(self, piecewise: PiecewiseFunction, fixed: Slice | None = None, orders: tuple[str, ...] = ()) -> None:
         self._piecewise, self._fixed, self._orders = piecewise, dict(fixed or {}), orders
-        names = piecewise.functions.parameters
+        names = self._names = piecewise.functions.parameters
         self.model: Model = piecewise.model
         self.property: Property = piecewise.original
         self.form: str = piecewise.form
@@ -69,10 +69,8 @@ class Solution:
     def _arguments(self, values: Mapping[str, Any] | None, keywords: Mapping[str, Any]) -> Scalars | Batch:
         given = merge_values(values, keywords)
         self._require_free(given)
-        names = self._piecewise.functions.parameters
-        return read_arguments(
-            names, given, self._values, lambda: sorted(self._piecewise.used_parameters, key=names.index)
-        )
+        piecewise, names = self._piecewise, self._names
+        return read_arguments(names, given, self._values, lambda: sorted(piecewise.used_parameters, key=names.index))
 
     def _require_free(self, names: Mapping[str, Any]) -> None:
         for name in names.keys() & self._values.keys():
@@ -123,7 +121,7 @@ class Solution:
     def substitute(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> "Solution":
         """The solution in the remaining parameters, once some have these values."""
         with gradual_underflow():
-            given, names = merge_values(values, keywords), self._piecewise.functions.parameters
+            given, names = merge_values(values, keywords), self._names
             self._require_free(given)
             fixed = {names.index(name): to_fmpq(exact(value, f"the value of {name}")) for name, value in given.items()}
             self._piecewise.require_valid_slice(self._fixed | fixed)
@@ -162,9 +160,8 @@ class Solution:
             if self._main is not None:
                 self._piece(self._main)
             while self._waiting:
-                for branch, _ in self._piecewise.cover(
-                    self._waiting[0], BatchSigns(self._waiting[0]), True, strictly=True
-                ):
+                batch = self._waiting[0]
+                for branch, _ in self._piecewise.cover(batch, BatchSigns(batch), decided=True, strictly=True):
                     self._piece(branch)
                 del self._waiting[0]
             return list(self._found.values())
@@ -179,7 +176,7 @@ class Solution:
     def _only_piece(self) -> Piece:
         if self._main is None or self.is_piecewise:
             raise Error("the solution is piecewise; see .pieces or .piece_at(...), or give solve a policy")
-        if any(self._piecewise.functions.parameters[place] in self._orders for place in self._fixed):
+        if any(self._names[place] in self._orders for place in self._fixed):
             self._piecewise.require_derivative_on(self._main, self._fixed)
         return self._piece(self._main)
 
@@ -258,10 +255,8 @@ class Solution:
 
     def __repr__(self) -> str:
         function = self.known_function
-        if (
-            isinstance(function, RationalFunction)
-            and len(function.numerator) + len(function.denominator) > _SHOWN_TERMS
-        ):
+        terms = len(function.numerator) + len(function.denominator) if isinstance(function, RationalFunction) else 0
+        if terms > _SHOWN_TERMS:
             function = None
         kind = "piecewise function" if self._main is None or self._main.decides else self.form
         shown = f"a {kind} of {list_names(self.parameters) or 'no parameter'}" if function is None else function
@@ -272,9 +267,8 @@ class Solution:
         if isinstance(other, Solution):
             if self is other or (self._question() == other._question() and self._has_model_of(other)):
                 return True
-            return (
-                self._is_expanded() and other._is_expanded() and self._only_piece().value == other._only_piece().value
-            )
+            are_expanded = self._is_expanded() and other._is_expanded()
+            return are_expanded and self._only_piece().value == other._only_piece().value
         if isinstance(other, RationalFunction | int | float | Fraction):
             return not self.is_piecewise and self._only_piece().value == other
         return NotImplemented
@@ -289,7 +283,7 @@ class Solution:
         return self.form == "function" and not self.is_piecewise
 
     def _to_document(self) -> dict[str, Any]:
-        fixed = {self._piecewise.functions.parameters[place]: str(value) for place, value in self._fixed.items()}
+        fixed = {self._names[place]: str(value) for place, value in self._fixed.items()}
         return {**self._piecewise.to_document(self._main), "values": fixed, "derivatives": list(self._orders)}
 
     @classmethod
