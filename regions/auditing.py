@@ -12,12 +12,11 @@ from parametric.support.progress import Progress
 from parametric.support.text import list_names
 from regions.analysis import Verdict, require_condition
 from regions.boxes import Box, Point
-from regions.budget import DEFAULT_SECONDS, Budget
 from regions.driver import Steps, drive
 from regions.partitioning import Partition
 from regions.recheck.boxes import Rechecker, Refuted
 from regions.recheck.cells import Undecided
-from regions.results import Result, Stop
+from regions.results import DEFAULT_SECONDS, Budget, Result, Stop
 from regions.rethreshold import read_property
 
 

@@ -9,9 +9,8 @@ from parametric.support.calls import GRACE_SECONDS, OutOfTime, interruptibly
 from parametric.support.progress import Progress
 from parametric.support.workers import Workers
 from regions.bounds.distribution import working_with
-from regions.budget import Budget
 from regions.checkpoints import Checkpoint
-from regions.results import Stop
+from regions.results import Budget, Stop
 
 _log = logging.getLogger("regions")
 

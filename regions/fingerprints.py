@@ -116,13 +116,8 @@ class _Digest:
 
     def _add_meaning(self, expression: Expression) -> None:
         if not expression.is_stateful:
-            self.add(
-                str(
-                    value.approximation()
-                    if isinstance(value := evaluate_loosely(expression, {}), Irrational)
-                    else value
-                )
-            )
+            value = evaluate_loosely(expression, {})
+            self.add(str(value.approximation() if isinstance(value, Irrational) else value))
             return
         for space in self._queries.spaces:
             # It need not have a value in the states that only another query explores.

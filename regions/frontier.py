@@ -11,8 +11,7 @@ from parametric.support.arrays import Floats, Mask
 from parametric.support.calls import check_cancelled
 from parametric.support.workers import LANES
 from regions.boxes import Boxes, Selection
-from regions.budget import Budget
-from regions.results import Stop
+from regions.results import Budget, Stop
 
 
 @dataclass(frozen=True, eq=False)

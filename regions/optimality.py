@@ -25,8 +25,8 @@ from parametric.support.arrays import Longs, gather_segments
 from regions.analysis import Leaves, Verdict
 from regions.bounds.domain import Domain
 from regions.boxes import Boxes
-from regions.budget import Budget
 from regions.reading import read_region, require_default_region
+from regions.results import Budget
 
 # Samples lie near the centre but off it and off the diagonals, where policies tend to tie.
 _SAMPLE_GRID, _SAMPLE_PLACES = 64, (31, 35, 27, 37, 25, 39, 23)

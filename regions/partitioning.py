@@ -18,12 +18,11 @@ from regions import storage
 from regions.analysis import Analysis, Leaves, Verdict, require_condition
 from regions.bounds.distribution import round_size
 from regions.boxes import Box, Point
-from regions.budget import Budget
 from regions.checkpoints import DEFAULT_CHECKPOINT_SECONDS, Checkpoint
 from regions.fingerprints import TOO_OLD, fingerprint, vouches
 from regions.refinement import Classification, Goal, Refinement
 from regions.region_maps import BoxList, Limits, RegionMap, read_budget, read_coverage
-from regions.results import Stop
+from regions.results import Budget, Stop
 from regions.rethreshold import read_property, rebound
 
 if TYPE_CHECKING:
@@ -122,7 +121,7 @@ class Partition(RegionMap[Leaves]):
 
     def plot_progress(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw the coverage against time. Options: `log` and `label`."""
-        return show("regions.plots.progress.plot_progress", self, ax, **options)
+        return show("regions.plots.maps.plot_progress", self, ax, **options)
 
     def interact(self, **options: Any) -> Any:
         """Notebook sliders for threshold and slice. Options: `thresholds`, `time_limit`, and those of `plot`."""

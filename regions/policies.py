@@ -14,11 +14,10 @@ from parametric.statespace.model import Model
 from parametric.statespace.region_syntax import Region
 from parametric.support.showing import show
 from regions.boxes import Boxes
-from regions.budget import Budget
 from regions.optimality import Optimality, PolicyLeaves
 from regions.refinement import Classification, Goal, Refinement
 from regions.region_maps import BoxList, Limits, RegionMap, read_budget, read_coverage
-from regions.results import Stop
+from regions.results import Budget, Stop
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,8 +12,7 @@ from parametric.errors import Error
 from parametric.language.syntax import Expression, Parameter
 from parametric.language.traversal import walk
 from parametric.statespace.model import Model
-from parametric.statespace.region_syntax import Region as Region
-from parametric.statespace.region_syntax import read_sides
+from parametric.statespace.region_syntax import Region, read_sides
 from parametric.statespace.sparse import StateSpace
 from parametric.support.arrays import Ints
 from parametric.support.text import list_names

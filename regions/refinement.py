@@ -11,9 +11,8 @@ from parametric.support.arrays import Floats
 from parametric.support.workers import LANES
 from regions.analysis import Leaves, Verdict
 from regions.boxes import SCALE, Box, Boxes
-from regions.budget import Budget
 from regions.frontier import Task
-from regions.results import Stop
+from regions.results import Budget, Stop
 
 # Pickled partitions look for `Leaves`, `Refinement` and `Stop` in this module.
 Judged = TypeVar("Judged", bound=Leaves)

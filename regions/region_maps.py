@@ -14,11 +14,10 @@ from parametric.support.calls import check_cancelled
 from parametric.support.progress import Progress
 from regions.analysis import Leaves, Verdict
 from regions.boxes import Box
-from regions.budget import DEFAULT_SECONDS, Budget
 from regions.checkpoints import Checkpoint
 from regions.driver import Steps, drive
 from regions.refinement import Classification, Goal, Judged, Refinement
-from regions.results import Result, Stop
+from regions.results import DEFAULT_SECONDS, Budget, Result, Stop
 
 
 class Limits(TypedDict, total=False):

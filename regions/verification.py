@@ -22,12 +22,11 @@ from parametric.support.text import list_names
 from regions.analysis import Analysis, Leaves, Verdict, require_condition
 from regions.bounds.sampling import MOST_AXES_FOR_ALL_CORNERS, corner_patterns
 from regions.boxes import Box, Boxes, Point
-from regions.budget import DEFAULT_SECONDS, Budget
 from regions.driver import Steps, drive
 from regions.recheck.boxes import Rechecker, Refuted
 from regions.recheck.cells import Undecided
 from regions.refinement import Classification, Goal, Refinement
-from regions.results import Result, Stop
+from regions.results import DEFAULT_SECONDS, Budget, Result, Stop
 
 _log = logging.getLogger("regions")
 

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
-from parametric.algebra.arguments import Batch, Value, read_arguments, require_known
+from parametric.algebra.arguments import Batch, Value, merge_values, read_arguments, require_known
 from parametric.algebra.floats import function_signs, function_values
 from parametric.algebra.numbers import exact, to_fmpq, to_fraction
 from parametric.algebra.polynomials import common_factor, power, product, value_at
@@ -169,7 +169,7 @@ class RationalFunction:
 
     def substitute(self, values: Mapping[str, Any] | None = None, /, **keywords: Any) -> "RationalFunction":
         """Replace some parameters, all at once, by numbers or by other functions."""
-        given = {**(values or {}), **keywords}
+        given = merge_values(values, keywords)
         require_known(given, ring_names(self.ring))
         functions = {name: value for name, value in given.items() if isinstance(value, RationalFunction)}
         with gradual_underflow():

@@ -11,7 +11,6 @@ from parametric.language.properties import Query
 from parametric.language.syntax import Expression
 from parametric.statespace.model import Model
 from parametric.support.arrays import Floats, Ints
-from regions.bounds.distribution import shared_bound
 from regions.bounds.hulls import FunctionRanges
 from regions.bounds.values import ValueBounds
 from regions.boxes import Box, Boxes
@@ -44,8 +43,7 @@ class BoxQueries(PreparedQueries):
         def make() -> ValueBounds:
             prepared = self.prepared(query, states.whole, nested)
             _log.debug("lifting over %d states", prepared.space.rows.num_states)
-            asked = states.within(prepared.space)
-            return ValueBounds(prepared, asked, self.region, qualitative=qualitative, run=shared_bound)
+            return ValueBounds(prepared, states.within(prepared.space), self.region, qualitative=qualitative)
 
         return _kept(self._values, (query, states, truths_key(nested), qualitative), make)
 

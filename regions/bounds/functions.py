@@ -12,12 +12,11 @@ import numpy as np
 
 from parametric.algebra.table import FunctionTable
 from parametric.reduction.problem import INFINITE, MINUS_INFINITE, UNDEFINED
-from parametric.support.arrays import Mask
 from regions.bounds.bernstein import INDEFINITE, Status, coefficient_count
 from regions.bounds.domain import Domain
 from regions.bounds.signs import BIT_OF_SIGN, SignTable
 from regions.bounds.solution_functions import SolutionFunctions
-from regions.bounds.strata import OutOfReach, Piece, Stratum
+from regions.bounds.strata import Cover, OutOfReach, Stratum
 from regions.bounds.values import ValueBounds
 from regions.boxes import Boxes
 
@@ -67,7 +66,7 @@ class _Attempt:
         self.solutions = SolutionFunctions(functions, self._table, allowance)
         self._strata = domain.strata(self._table, lambda stratum: margins(self.solutions, stratum), _MOST_GUESSES)
 
-    def cover(self, boxes: Boxes, credit: float) -> tuple[list[Piece[tuple[int, ...]]], Mask]:
+    def cover(self, boxes: Boxes, credit: float) -> Cover[tuple[int, ...]]:
         """Raises `OutOfReach` rather than spend more than `credit` on signs."""
 
         def spend(cost: float) -> None:

@@ -114,7 +114,3 @@ class _Cases:
 
     def hulls(self, patterns: Patterns) -> Hulls:
         return self.maker(patterns).hulls(self.boxes, upper=self.request.upper, thin=self.request.thin)
-
-
-# What does the heavy work: `Lifting.bound` itself, or something that has workers do it.
-Runner = Callable[[Lifting, Boxes, Request], Floats]

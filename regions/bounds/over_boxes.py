@@ -194,10 +194,8 @@ class _InStratum(Exactly):
     def query(self, query: Query, cells: Cells) -> Exacts:
         if nested_conditions(query):
             raise OutOfReach
-        lifting, result = (
-            self.queries.values(query, cells.states, {}).reduced_in(self._stratum).lifting,
-            self.blank(cells),
-        )
+        lifting = self.queries.values(query, cells.states, {}).reduced_in(self._stratum).lifting
+        result = self.blank(cells)
         if ((states := lifting.states[cells.rows]) < 0).any():
             raise OutOfReach
         result[cells.rows] = column_of(self._solutions.values(self._stratum, lifting.problem, tuple(states.tolist())))

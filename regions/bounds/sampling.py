@@ -49,9 +49,7 @@ class Sampler:
         axes = np.flatnonzero(self._values.axes & (boxes.low < boxes.high).any(axis=0))
         if len(axes) <= MOST_AXES_FOR_ALL_CORNERS:
             patterns = corner_patterns(len(axes))
-            start = np.array([np.flatnonzero(~side) for side in patterns.T], np.int64).reshape(
-                len(axes), -1 if len(axes) else 1
-            )
+            start = np.nonzero(~patterns.T)[1].reshape(len(axes), -1 if len(axes) else 1)
             end = start + (1 << np.arange(len(axes)))[:, None]
         else:
             patterns = np.eye(len(axes) + 1, len(axes), -1, np.bool_)
@@ -71,12 +69,10 @@ class Sampler:
         """Values by box, corner and state."""
         # On the border, each corner could take a reduction of its own.
         boxes = boxes.inland() if self._values.has_borders else boxes
-        low, high = boxes.low, boxes.high
-        corners = np.repeat(low[:, None], patterns.shape[1], axis=1)
-        corners[:, :, axes] = np.where(patterns, high[:, None, axes], low[:, None, axes])
-        return self._at(boxes.points(corners.reshape(len(boxes) * patterns.shape[1], -1))).reshape(
-            *corners.shape[:2], -1
-        )
+        corners = np.repeat(boxes.low[:, None], patterns.shape[1], axis=1)
+        corners[:, :, axes] = np.where(patterns, boxes.high[:, None, axes], boxes.low[:, None, axes])
+        values = self._at(boxes.points(corners.reshape(len(boxes) * patterns.shape[1], -1)))
+        return values.reshape(*corners.shape[:2], -1)
 
     def _at(self, points: Boxes) -> Floats:
         keys: list[bytes] = row_keys(points.low).tolist() if points.low.shape[1] else [b""] * len(points)

@@ -7,7 +7,7 @@ strata. For any other factor all three signs are tried, each on the whole box.
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -112,6 +112,11 @@ class Piece(Generic[Case]):
     owner: Longs
 
 
+class Cover(NamedTuple, Generic[Case]):
+    pieces: list[Piece[Case]]
+    lost: Mask  # The boxes that the pieces may fail to cover.
+
+
 @dataclass(eq=False)
 class _Outcome(Generic[Case]):
     """What faces on which all factors look alike need."""
@@ -140,8 +145,7 @@ class Strata(Generic[Case]):
         self._resolve = resolve
         self._outcomes: dict[bytes, _Outcome[Case]] = {}
 
-    def cover(self, boxes: Boxes) -> tuple[list[Piece[Case]], Mask]:
-        """The pieces, and the boxes that they may fail to cover."""
+    def cover(self, boxes: Boxes) -> Cover[Case]:
         found: dict[tuple[Case, bool], list[tuple[Boxes, Longs]]] = defaultdict(list)
         covers_whole: dict[tuple[Case, bool], Mask] = defaultdict(lambda: np.zeros(len(boxes), np.bool_))
         lost = np.zeros(len(boxes), np.bool_)
@@ -166,7 +170,7 @@ class Strata(Generic[Case]):
             Piece(*key, Boxes.join([part for part, _ in parts]), np.concatenate([owners for _, owners in parts]))
             for key, parts in found.items()
         ]
-        return pieces, lost
+        return Cover(pieces, lost)
 
     def _facets(self, faces: Boxes, owner: Longs, borders: list[tuple[Longs, int]]) -> tuple[Boxes, Longs]:
         """The distinct facets of the listed faces on which the listed factors have a zero."""

@@ -1,5 +1,6 @@
 """Proven bounds on one query's value over boxes, the borders on which the model's graph changes included."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -9,10 +10,11 @@ from parametric.reduction.intervals import VanishingEdgesError
 from parametric.reduction.prepare import Prepared
 from parametric.reduction.problem import UNDEFINED, Reduction
 from parametric.support.arrays import Floats, Ints, Mask
+from regions.bounds.distribution import shared_bound
 from regions.bounds.domain import Domain
-from regions.bounds.lifting import Lifting, Request, Runner
+from regions.bounds.lifting import Lifting, Request
 from regions.bounds.signs import SignTable
-from regions.bounds.strata import OutOfReach, Piece, Stratum
+from regions.bounds.strata import Cover, OutOfReach, Stratum
 from regions.boxes import Box, Boxes
 
 # Each way in which edges vanish takes a reduction of its own; these bound their time and memory.
@@ -39,27 +41,17 @@ class Reduced:
         return self._survives[function]
 
 
-@dataclass(frozen=True, eq=False)
-class Cover:
-    """Boxes as pieces that each have one reduction. Nothing is known about the `lost` boxes."""
-
-    pieces: list[Piece[Reduced]]
-    lost: Mask
-
-
 class ValueBounds:
     """Bounds a prepared query in some states of its model, over the valid points of boxes in one region.
 
     With `qualitative`, the value is 0 or 1 where the probability is exactly that, and 1/2 elsewhere.
     """
 
-    def __init__(
-        self, prepared: Prepared, states: Ints, region: Box, *, qualitative: bool = False, run: Runner = Lifting.bound
-    ) -> None:
+    def __init__(self, prepared: Prepared, states: Ints, region: Box, *, qualitative: bool = False) -> None:
         self.space = prepared.space
         self.states = states
         self.region = region
-        self.run = run
+        self.run: Callable[[Lifting, Boxes, Request], Floats] = shared_bound
         self.domain = Domain(self.space.constraints, self.space.functions, region)
         self._prepared, self._qualitative = prepared, qualitative
         self._table = SignTable(self.space.functions, region)
@@ -90,8 +82,8 @@ class ValueBounds:
         """Whether a coarser precision saves work."""
         return any(reduced.lifting.iterates for reduced in self._reduced)
 
-    def cover(self, boxes: Boxes) -> Cover:
-        return Cover(*self._strata.cover(boxes))
+    def cover(self, boxes: Boxes) -> Cover[Reduced]:
+        return self._strata.cover(boxes)
 
     def bound(self, boxes: Boxes, *, upper: bool, precision: float = 1e-6, scale: float = 0.0) -> Floats:
         """By state and box: a bound on the value at every valid point. Points are boxes without width.

@@ -1,17 +1,31 @@
-"""The coverage map of a partition."""
+"""The coverage map of a partition, and its coverage against time."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
+from matplotlib.ticker import PercentFormatter
 
 from parametric.algebra.arguments import require_known
 from parametric.algebra.numbers import Number, exact, to_float
-from parametric.display.figures import INK, SQUARE, WIDE, Logarithmic, Size, axes_or_new, legend_below, set_title
+from parametric.display.figures import (
+    BLUE,
+    INK,
+    SQUARE,
+    VERBATIM,
+    WIDE,
+    Logarithmic,
+    Size,
+    axes_or_new,
+    legend_below,
+    lighten_frame,
+    set_title,
+)
 from parametric.errors import Error
 from parametric.support.calls import OutOfTime
 from regions.analysis import Leaves, Verdict
@@ -77,7 +91,7 @@ def plot_partition(
             fill_boxes(ax, view, boxes, FILLS[verdict], zorder=0.5, gid=verdict.value)
         if outlines:
             outline_boxes(ax, view, leaves.boxes)
-        handles += _draw_curve(ax, view, leaves, bound) + _draw_marks(ax, marks)
+        handles += [*_draw_curve(ax, view, leaves, bound), *_draw_marks(ax, marks)]
     set_title(ax, *([partition.property_text, view.caption] if title is None else [title]))
     if legend:
         legend_below(ax, handles, len(handles) if len(handles) <= _MOST_COLUMNS else columns)
@@ -94,12 +108,10 @@ def require_fitting(view: View, has_details: object) -> None:
         )
 
 
-def _draw_curve(ax: Axes, view: View, leaves: Leaves, bound: Bound | None) -> list[Artist]:
-    if bound:
-        with suppress(OutOfTime):
-            return [
-                *(draw_values(ax, view, bound) if len(view.names) == 1 else draw_threshold(ax, view, leaves, bound))
-            ]
+def _draw_curve(ax: Axes, view: View, leaves: Leaves, bound: Bound | None) -> Sequence[Artist]:
+    with suppress(OutOfTime):
+        if bound:
+            return draw_values(ax, view, bound) if len(view.names) == 1 else draw_threshold(ax, view, leaves, bound)
     if len(view.names) == 1:
         ax.set_yticks([])
     return []
@@ -146,3 +158,25 @@ def _draw_marks(ax: Axes, marks: Mapping[str, list[list[float]]]) -> list[Artist
             zorder=4,
         )
     return handles
+
+
+def plot_progress(partition: "Partition", ax: Axes | None = None, *, log: bool = False, label: str = "") -> Axes:
+    """With `log`, the share that is still unknown on a logarithmic axis, where each further digit's price shows."""
+    ax = axes_or_new(ax)
+    seconds, coverage = np.array([(0.0, 0.0), *partition.history]).T
+    shown = 1 - coverage if log else coverage
+    ax.step(seconds, shown, where="post", label=label, color=None if ax.lines else BLUE, linewidth=1.8)
+    if log:
+        ax.set(yscale="log", ylabel="unknown")
+        ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    else:
+        ax.set(ylim=(0, 1.02), ylabel="coverage")
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xlabel("seconds")
+    ax.set_xlim(0, 1.02 * max(np.max(line.get_xdata()) for line in ax.lines) or 1)
+    lighten_frame(ax)
+    set_title(ax, partition.property_text if len(ax.lines) == 1 else "")
+    if label:
+        for text in ax.legend(frameon=False).get_texts():
+            text.set(**VERBATIM)
+    return ax

@@ -1,7 +1,6 @@
 """Bounds on a problem over a cell, from values that pass an exact inductive check at every vertex of every row."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache, reduce
 
 import numpy as np
@@ -10,7 +9,7 @@ from flint import fmpq, fmpq_mpoly
 from parametric.algebra.polynomials import common_factor
 from parametric.algebra.table import ONE, FunctionTable
 from parametric.elimination.exact import Lookahead, Rationals, evaluate_policy, solve_exactly
-from parametric.reduction.problem import Problem, Ratio
+from parametric.reduction.problem import Absorption, Problem, Ratio
 from parametric.statespace.sparse import Rows
 from parametric.support.arrays import Ints, starts_of
 from regions.recheck.cells import Cell, Undecided, bernstein
@@ -37,14 +36,13 @@ def bound(problem: Problem, cell: Cell, *, upper: bool) -> Sequence[fmpq]:
         raise Undecided("the corners of the rows form a loop that never ends") from None
     numbers = Rationals(relaxed.functions, ())
     lookahead, side, potentials = Lookahead(relaxed, numbers), 1 if upper else -1, values
+    durations = relaxed.durations
     if isinstance(relaxed.horizon, Ratio):
         values, potentials = evaluate_policy(relaxed, best, numbers, {})
     for state, potential in enumerate(potentials):
         for choice in lookahead.choices(state):
             # A long-run ratio is a bound if no choice gains once its duration is charged at that rate.
-            charge = (
-                values[state] * numbers[int(relaxed.durations[choice])] if isinstance(relaxed.horizon, Ratio) else 0
-            )
+            charge = values[state] * numbers[int(durations[choice])]
             if side * (lookahead(choice, potentials) - charge - potential) > 0:
                 raise Undecided("the values of the relaxed model are not inductive")
     return values
@@ -91,12 +89,9 @@ def _relaxed(problem: Problem, cell: Cell, policy: Ints | None, inner: Sequence[
     count, length, target, weight, gain, worth = (
         np.array(column, np.int32) for column in (counts, lengths, targets, weights, rewards, finals)
     )
-    relaxed = Problem(table, Rows(starts_of(count), starts_of(length), target, weight), gain, worth, upper)
-    return (
-        relaxed
-        if not isinstance(problem.horizon, Ratio)
-        else replace(relaxed, horizon=Ratio(np.array(durations, np.int32)))
-    )
+    horizon = Ratio(np.array(durations, np.int32)) if isinstance(problem.horizon, Ratio) else Absorption()
+    rows = Rows(starts_of(count), starts_of(length), target, weight)
+    return Problem(table, rows, gain, worth, upper, horizon=horizon)
 
 
 def _vertices(functions: FunctionTable, reward: int, weights: Sequence[int], cell: Cell) -> list[tuple[fmpq, ...]]:

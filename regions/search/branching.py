@@ -19,9 +19,8 @@ from parametric.support.workers import LANES
 from regions.bounds.distribution import present_workers
 from regions.bounds.thresholds import relative
 from regions.boxes import SCALE, Boxes
-from regions.budget import Budget
 from regions.frontier import Frontier, Task
-from regions.results import Stop
+from regions.results import Budget, Stop
 from regions.search.descent import Compressed, Cost, ScaledRegion, descend, nearby_points, place_of
 from regions.search.gradients import Gradients
 from regions.search.objective import Objective

@@ -20,10 +20,9 @@ from parametric.support.workers import LANES
 from regions.analysis import Analysis, Leaves, Verdict, require_condition, verdict_codes
 from regions.bounds.thresholds import relative
 from regions.boxes import Box, Boxes, Point
-from regions.budget import Budget
 from regions.driver import Steps, drive
 from regions.refinement import Classification, Goal, Refinement
-from regions.results import Result, Stop
+from regions.results import Budget, Result, Stop
 from regions.search.branching import Search
 from regions.search.descent import ScaledRegion, descend, nearby_points
 from regions.search.narrowing import narrowed

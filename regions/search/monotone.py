@@ -17,10 +17,9 @@ from parametric.support.workers import LANES
 from regions.analysis import Analysis
 from regions.bounds.thresholds import relative
 from regions.boxes import Boxes
-from regions.budget import Budget
 from regions.driver import Steps, drive
 from regions.frontier import Frontier, Task
-from regions.results import Result, Stop
+from regions.results import Budget, Result, Stop
 from regions.search.narrowing import narrowed
 from regions.search.objective import FINE_PRECISION, Objective, require_number
 from regions.search.optimization import describe_point
@@ -118,11 +117,9 @@ class _Survey(Task[_Doubted]):
         """By box and axis, whether an unknown trend has a doubt that no samples have borne out."""
         return np.logical_and((doubts & ~self._seen).any(axis=1), [each is Trend.UNKNOWN for each in self.trends()])
 
-    def _axes(self, boxes: Boxes) -> Mask:
+    def _axes(self, boxes: Boxes) -> Mask | np.bool_:
         values = self._objective.values
-        return (
-            np.ones(boxes.low.shape, np.bool_) if values is None else values.axes | values.domain.unsettled_axes(boxes)
-        )
+        return np.True_ if values is None else values.axes | values.domain.unsettled_axes(boxes)
 
     def _has_derivatives(self, boxes: Boxes) -> bool:
         parts = [] if self._trends is None else self._trends.smooth_parts(boxes[:LANES].centres())

@@ -14,9 +14,8 @@ from parametric.support.showing import show
 from parametric.support.text import list_names
 from regions.analysis import Analysis
 from regions.boxes import Point
-from regions.budget import DEFAULT_SECONDS, Budget
 from regions.driver import Steps, drive
-from regions.results import Result, Stop
+from regions.results import DEFAULT_SECONDS, Budget, Result, Stop
 from regions.search.branching import Search
 from regions.search.narrowing import narrowed
 from regions.search.objective import Objective, require_number
