@@ -49,9 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     forms = ("function", "circuit")
     solve.add_argument("--form", choices=forms, default=forms[0], help="a circuit suits functions too large to expand")
 
-    explain = program.add_command(
-        "explain", _explain, "give a counterexample to a property at a point", _EXPLAIN_EXAMPLES
-    )
+    purpose = "give a counterexample to a property at a point"
+    explain = program.add_command("explain", _explain, purpose, _EXPLAIN_EXAMPLES)
     _add_question_arguments(explain, "values for the parameters")
     add = explain.add_argument
     add("--kind", choices=KINDS, default=KINDS[0], help="what to give (default: %(default)s)")
@@ -179,9 +178,8 @@ def _explain(options: argparse.Namespace) -> int:
     for path in options.output:
         require_output(path)
     model, point = commands.load_model(options), read_assignments(options.at, "--at")
-    settings = {
-        name: getattr(options, name) for name in ("max_paths", "time_limit", "search", "heuristic", "max_states")
-    }
+    passed_on = "max_paths", "time_limit", "search", "heuristic", "max_states"
+    settings = {name: getattr(options, name) for name in passed_on}
 
     def answer(checked: "Property") -> _Answer:
         try:

@@ -55,9 +55,7 @@ def _add_scheduler_argument(parser: argparse.ArgumentParser) -> None:
 def _add_plot_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--coverage", metavar="SHARE", help="how much of the region to decide (default: 0.95)")
     files = parser.add_argument_group("files", "Unless one --prop is given, each property's name joins the file names.")
-    files.add_argument(
-        "--output", "-o", default="map.png", metavar="FILE", help=".png, .svg or .pdf (default: map.png)"
-    )
+    files.add_argument("--output", "-o", default="map.png", metavar="FILE", help=".png, .svg, .pdf (default: map.png)")
     files.add_argument("--save", metavar="FILE", help="also store the partition as JSON")
     files.add_argument("--csv", metavar="FILE", help="also list the boxes")
     files.add_argument("--checkpoint", metavar="FILE", help="keep the work in this file, and resume it if it exists")

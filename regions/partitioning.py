@@ -181,9 +181,8 @@ def _read_goal(coverage: Fraction, log: bool | str | Collection[str] | None, reg
             raise Error(f"log names {name!r:.60}, which is no parameter; there are {list_names(region.names)}")
         if region[name][0] <= 0:
             raise Error(f"a logarithmic axis needs positive values, but the region lets {name} reach 0")
-    return Goal(
-        coverage, tuple(axis for axis, (n, (low, high)) in enumerate(region.items()) if n in names and low < high)
-    )
+    axes = (axis for axis, (name, (low, high)) in enumerate(region.items()) if name in names and low < high)
+    return Goal(coverage, tuple(axes))
 
 
 def unrefined(model: Model, property: str | Property, region: Region | None) -> Partition:

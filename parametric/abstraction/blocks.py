@@ -30,9 +30,8 @@ class Blocks:
         # A cover is a pair of a state and a choice of its block.
         cover_start, self._covering = gather_segments(choice_start, block)
         state = owners(cover_start)
-        self._covered = old.choice_start[state] + np.minimum(
-            self._covering - choice_start[block[state]], counts[state] - 1
-        )
+        rank = self._covering - choice_start[block[state]]
+        self._covered = old.choice_start[state] + np.minimum(rank, counts[state] - 1)
 
         edge_start, edges = gather_segments(old.edge_start, self._covered)
         count = len(self.sizes)

@@ -66,9 +66,8 @@ class Checker(Enclosing):
         self._solved: dict[tuple[Query, bytes], Bounds] = {}
 
     def _cells(self, blocks: Ints | None) -> Cells:
-        return Cells.of(
-            States.of(True, np.arange(len(self._blocks.sizes)) if blocks is None else blocks), np.ones(1, np.bool_)
-        )
+        states = States.of(True, np.arange(len(self._blocks.sizes)) if blocks is None else blocks)
+        return Cells.of(states, np.ones(1, np.bool_))
 
     def truth(self, condition: Expression, blocks: Ints | None = None) -> Truth:
         holds, fails = truth(self.queries.normal[condition], self._cells(blocks), self)
@@ -140,9 +139,8 @@ class Checker(Enclosing):
                     side._replace(labels={"goal": goal}) for side, goal in zip(sides, goal_truth[::-1], strict=True)
                 ]
             case LongRunReward():
-                return self._rewarded(
-                    replace(query, rewards=_REWARD), self._concrete.step_rewards(query.rewards, Fraction(1))
-                )
+                per_step = self._concrete.step_rewards(query.rewards, Fraction(1))
+                return self._rewarded(replace(query, rewards=_REWARD), per_step)
             case CumulativeReward():
                 horizon, times = self._horizon(query.horizon)
                 earned = self._concrete.step_rewards(query.rewards, 1 / rate)

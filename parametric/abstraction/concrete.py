@@ -12,13 +12,13 @@ from parametric.algebra.numbers import to_fmpq, to_fraction, to_signed_float
 from parametric.algebra.table import ONE, ZERO, FunctionTable
 from parametric.elimination.exact import Rationals
 from parametric.errors import UnsupportedError
-from parametric.graph.graph import Graph, keep_edges
+from parametric.graph.graph import Graph, add_edges, keep_edges
 from parametric.language.syntax import RewardStructure
 from parametric.reduction.plan import step_rewards
 from parametric.statespace.model import Model
 from parametric.statespace.points import require_valid
 from parametric.statespace.sparse import Rows, StateSpace
-from parametric.support.arrays import Floats, Ints, starts_of
+from parametric.support.arrays import Floats, Ints
 
 
 class Concrete:
@@ -71,12 +71,5 @@ class Concrete:
         exits = numbers.segment_sums(rows.edge_start, rows.weight)
         self.rate = to_fraction(max(self.exact[index] for index in np.unique(exits).tolist())) or Fraction(1)
         rate = numbers.constant(self.rate) if exits.any() else ONE
-        weight = np.insert(
-            rows.weight, rows.edge_start[1:], numbers.combine(operator.sub, np.full_like(exits, rate), exits)
-        )
-        return Rows(
-            rows.choice_start,
-            starts_of(np.diff(rows.edge_start) + 1),
-            np.insert(rows.target, rows.edge_start[1:], states),
-            numbers.combine(operator.truediv, weight, np.full_like(weight, rate)),
-        )
+        rows = add_edges(rows, states, numbers.combine(operator.sub, np.full_like(exits, rate), exits))
+        return replace(rows, weight=numbers.combine(operator.truediv, rows.weight, np.full_like(rows.weight, rate)))

@@ -36,9 +36,8 @@ class Bounds(NamedTuple):
         with np.errstate(invalid="ignore"):
             middle = np.clip(self.lower / 2 + self.upper / 2, self.lower, self.upper)
         # Such bounds are all allowance for underflow, so the value is likely far smaller.
-        return np.where(
-            (self.lower <= 0) & (self.upper >= 0) & (np.maximum(-self.lower, self.upper) < NEGLIGIBLE), 0.0, middle
-        )
+        is_zero = (self.lower <= 0) & (self.upper >= 0) & (np.maximum(-self.lower, self.upper) < NEGLIGIBLE)
+        return np.where(is_zero, 0.0, middle)
 
     def is_unbounded(self) -> Mask:
         """Where an end is infinite, though the value is not known to lie beyond all floats."""

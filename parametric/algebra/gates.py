@@ -83,9 +83,8 @@ class Gates:
         if polynomial.total_degree() < 2 or not 1 < len(polynomial) <= _MOST_FACTORED_TERMS:
             return self._sum(polynomial, inputs)
         number, factors = quick_factors(polynomial)
-        return reduce(
-            operator.mul, (self._sum(base, inputs) ** int(count) for base, count in factors), self.constant(number)
-        )
+        raised = (self._sum(base, inputs) ** int(count) for base, count in factors)
+        return reduce(operator.mul, raised, self.constant(number))
 
     def _sum(self, polynomial: fmpq_mpoly, inputs: list[Gate]) -> Gate:
         total = self.zero

@@ -87,10 +87,9 @@ def to_signed_float(value: Fraction | fmpq) -> float:
 def enclose(value: Fraction) -> tuple[float, float]:
     """The nearest floats below and above; both are the value if it is a float."""
     nearest = to_float(value)
-    return (
-        nearest if nearest <= value else math.nextafter(nearest, -math.inf),
-        nearest if nearest >= value else math.nextafter(nearest, math.inf),
-    )
+    below = nearest if nearest <= value else math.nextafter(nearest, -math.inf)
+    above = nearest if nearest >= value else math.nextafter(nearest, math.inf)
+    return below, above
 
 
 def enclose_ball(ball: arb) -> tuple[float, float]:
@@ -99,7 +98,6 @@ def enclose_ball(ball: arb) -> tuple[float, float]:
         return -math.inf, math.inf
     lower, upper = ball.lower(), ball.upper()
     low, high = float(lower), float(upper)
-    return (
-        low if lower >= low else math.nextafter(low, -math.inf),
-        high if upper <= high else math.nextafter(high, math.inf),
-    )
+    below = low if lower >= low else math.nextafter(low, -math.inf)
+    above = high if upper <= high else math.nextafter(high, math.inf)
+    return below, above

@@ -115,12 +115,8 @@ class _Job:
         """A column for each time. The positive times of a CTMC share one pass."""
         columns: dict[Fraction, tuple[NDArray[Any], ...]] = {}
         positive = sorted(set(times) - {0})
-        if (
-            self._evaluator.queries.model.kind.has_rates
-            and isinstance(expression, Query)
-            and positive
-            and not self._exact
-        ):
+        has_rates = self._evaluator.queries.model.kind.has_rates
+        if has_rates and isinstance(expression, Query) and positive and not self._exact:
             bounds = self._evaluator.query_bounds(at_time(expression, positive[-1]), cells, precision, positive)
             columns = dict(zip(positive, zip(bounds.middle(), *bounds, strict=True), strict=True))
         for time in set(times) - set(columns):
@@ -134,11 +130,10 @@ class _Job:
         if expression.type is Type.BOOL:
             return (how.decide(expression, cells).copy(),) * 3
         if not self._exact and expression.type is not Type.INT:
-            bounds = (
-                how.query_bounds(node, cells, precision)
-                if isinstance(node, Query)
-                else how.bounds(node, cells, precision)
-            )
+            if isinstance(node, Query):
+                bounds = how.query_bounds(node, cells, precision)
+            else:
+                bounds = how.bounds(node, cells, precision)
             return (bounds.middle(), *bounds)
         if isinstance(node, Query):
             return (how.exact_values(node, cells),) * 3

@@ -165,9 +165,8 @@ def report(error: Error) -> None:
 
 def add_model_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     """The arguments that `load_model` reads."""
-    parser.add_argument(
-        "model", nargs=None if required else "?", help="a PRISM, JANI, DRN, UMB or .tra file, gzipped or not"
-    )
+    formats = "a PRISM, JANI, DRN, UMB or .tra file, gzipped or not"
+    parser.add_argument("model", nargs=None if required else "?", help=formats)
     add_list_argument(parser, "--const", "NAME=VALUE,...", "values for constants; N=1:10 or N=1:2:10 sweeps a range")
     add_list_argument(parser, "--param", "NAME,...", "constants that the file defines, to be opened as parameters")
     parser.add_argument("--props", metavar="FILE", help="a properties file")
@@ -176,9 +175,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, required: bool = Tru
 
 def add_property_argument(parser: argparse.ArgumentParser) -> None:
     """The argument that `for_each_property` reads."""
-    description = (
-        "a property or the name of one; may be repeated, or list several with ; (default: all that the files hold)"
-    )
+    description = "a property or the name of one; may be repeated, or list several with ; (default: all in the files)"
     parser.add_argument("--prop", action="append", default=[], metavar="PROPERTY", help=description)
 
 

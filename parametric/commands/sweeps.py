@@ -14,9 +14,8 @@ from parametric.support.settings import limits
 def combinations(constants: Mapping[str, str]) -> list[dict[str, str]]:
     """Each choice of values for the constants that have a range. The last one changes fastest."""
     ranges = {name: _range(name, text) for name, text in constants.items() if ":" in text}
-    limits.require(
-        "sweep", math.prod(count for _, _, count in ranges.values()), "the number of combinations of --const"
-    )
+    total = math.prod(count for _, _, count in ranges.values())
+    limits.require("sweep", total, "the number of combinations of --const")
     values = ([_text(low + place * step) for place in range(count)] for low, step, count in ranges.values())
     return [dict(zip(ranges, chosen, strict=True)) for chosen in product(*values)]
 

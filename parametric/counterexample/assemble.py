@@ -63,20 +63,15 @@ def paths(claim: ReachabilityBound, most: int) -> PathSet:
     ]
     note = _shortfall(violation, chain, found.limit) if found.limit else ""
     explored = violation.space.rows.num_states
-    return PathSet(
-        "paths", claim, evidence, enclose(least)[0], enclose(greatest)[1], not found.limit, True, note, listed, explored
-    )
+    ends = enclose(least)[0], enclose(greatest)[1]
+    return PathSet("paths", claim, evidence, *ends, not found.limit, True, note, listed, explored)
 
 
 def _shortfall(violation: Violation, chain: SearchGraph, limit: str) -> str:
     lower, upper = (float(bounds.max()) for bounds in (violation.whole.lower, violation.whole.upper))
     note = f"The search stopped at the limit of {limit}. All paths together have probability {number_text(lower)}"
-    if (
-        violation.claim.strict
-        and lower == upper == violation.claim.threshold
-        and chain.graph.cyclic.any()
-        and violation.claim.steps is None
-    ):
+    is_tie = violation.claim.strict and lower == upper == violation.claim.threshold
+    if is_tie and chain.graph.cyclic.any() and violation.claim.steps is None:
         note += ", which is the bound itself, and no finite set of them reaches it"
     return f"{note}; a subsystem covers its loops at once."
 
@@ -101,17 +96,15 @@ def timed_paths(claim: ReachabilityBound, options: Options) -> PathSet:
     ]
     bounds = enclose(found.mass)[0], enclose(sum(map(Fraction, found.upper), Fraction(0)))[1]
     note = _timed_note(found, options, search.violated)
-    return PathSet(
-        "paths", claim, evidence, *bounds, found.complete, search.violated, note, listed, frontier.num_states
-    )
+    explored = frontier.num_states
+    return PathSet("paths", claim, evidence, *bounds, found.complete, search.violated, note, listed, explored)
 
 
 def _timed_note(found: Runs, options: Options, violated: bool) -> str:
     notes = []
     if not found.complete:
-        notes.append(
-            f"The search stopped at the limit of {found.limit}." if found.limit else "No more runs were found."
-        )
+        stopped = f"The search stopped at the limit of {found.limit}."
+        notes.append(stopped if found.limit else "No more runs were found.")
         notes.append("The property is violated." if violated else "Whether the property is violated is not known.")
     if options.greedy:
         notes.append("A greedy search may pass over more probable runs.")

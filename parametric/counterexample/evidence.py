@@ -75,10 +75,8 @@ class Evidence:
         entries = self.matrix[listed][:, listed].tocoo()
         links = list(zip(entries.row.tolist(), entries.col.tolist(), strict=True))
         labels = self.labels(listed.tolist(), links)
-        nodes = [
-            Node(label, bool(node == self.root), bool(self.goal[node]))
-            for node, label in zip(listed, labels, strict=True)
-        ]
+        named = zip(listed, labels, strict=True)
+        nodes = [Node(label, bool(node == self.root), bool(self.goal[node])) for node, label in named]
         edges = [Edge(*link, _edge_label(value)) for link, value in zip(links, entries.data.tolist(), strict=True)]
         return nodes, edges
 

@@ -52,9 +52,8 @@ def contract(search_graph: SearchGraph, claim: ReachabilityBound) -> Contracted:
     moves, owner = search_graph.moves.tocoo(), search_graph.graph.choice_state
     source, target = owner[moves.row], moves.col
     only = (np.bincount(source, minlength=search_graph.size) == 1) & (np.diff(search_graph.rows.choice_start) == 1)
-    joined = (
-        only[source] & (np.bincount(target, minlength=search_graph.size)[target] == 1) & (target != search_graph.root)
-    )
+    has_one_way_in = np.bincount(target, minlength=search_graph.size)[target] == 1
+    joined = only[source] & has_one_way_in & (target != search_graph.root)
     parent, cost = np.full(search_graph.size, -1, np.int32), np.zeros(search_graph.size)
     parent[target[joined]], cost[target[joined]] = source[joined], costs_of(moves.data[joined])
     cost, head = up_to_roots(parent, cost)
@@ -68,9 +67,8 @@ def contract(search_graph: SearchGraph, claim: ReachabilityBound) -> Contracted:
     needs = csr_array(incidence(place.astype(np.int32), len(states)).T @ incidence(node, size))
     needs.sort_indices()
     items: dict[bytes, int] = {}
-    item = np.array(
-        [items.setdefault(row.tobytes(), len(items)) for row in np.split(needs.indices, needs.indptr[1:-1])]
-    )
+    needed = np.split(needs.indices, needs.indptr[1:-1])
+    item = np.array([items.setdefault(row.tobytes(), len(items)) for row in needed])
     return Contracted(
         csr_array(_scaled(through, search_graph.moves[choices][:, indices_of(heads)], np.ones(size))),
         through * search_graph.goal[owner[choices]],

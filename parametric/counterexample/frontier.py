@@ -99,9 +99,8 @@ class Frontier:
         model, start, none = self.claim.model, np.zeros(1, np.int32), np.zeros(0, np.int32)
         values = self._values[0] if self._values else self._stepper.values(self.initial)
         rows = Rows(start, start, none, none)
-        return StateSpace(
-            model.kind, model.functions, rows, self.initial, values, {}, self._stepper.constraints, none, ()
-        )
+        constraints = self._stepper.constraints
+        return StateSpace(model.kind, model.functions, rows, self.initial, values, {}, constraints, none, ())
 
     def unexpanded(self) -> Mask:
         """The states from which paths go on, but it is not yet known where."""

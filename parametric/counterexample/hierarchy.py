@@ -53,9 +53,8 @@ class Component:
         rows = self._evidence.matrix[self.nodes].tocoo()
         place = np.searchsorted(self.nodes, rows.col).clip(max=len(self.nodes) - 1)
         inside, size = self.nodes[place] == rows.col, len(self.nodes)
-        limits.require(
-            "states", size * len(self.entries), f"the number of states times entries of component {self.name}"
-        )
+        what = f"the number of states times entries of component {self.name}"
+        limits.require("states", size * len(self.entries), what)
         backwards = csr_array((rows.data[inside], (place[inside], rows.row[inside])), (size, size))
         visits = solve_directly(backwards, (self.nodes[:, None] == self.entries).astype(float))
         exits, exit_place = np.unique(rows.col[~inside], return_inverse=True)
@@ -85,9 +84,8 @@ def _components(evidence: Evidence, nodes: Ints, prefix: str) -> list[Component]
     entered = mask_of(np.append(edges.col[component[edges.row] != component[edges.col]], evidence.root), evidence.size)
     spans = (found.start[part : part + 2] for part in np.flatnonzero(np.diff(found.start) > 1))
     groups = sorted((np.sort(nodes[found.order[first:last]]) for first, last in spans), key=lambda group: group[0])
-    return [
-        Component(f"{prefix}{number}", group, group[entered[group]], evidence) for number, group in enumerate(groups, 1)
-    ]
+    numbered = enumerate(groups, 1)
+    return [Component(f"{prefix}{number}", group, group[entered[group]], evidence) for number, group in numbered]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -71,9 +71,8 @@ def _shortest_path(violation: Violation, initial: int) -> Mask:
     search_graph = build_search_graph(violation, initial, unroll=False)
     rows, cost = search_graph.graph.rows, search_graph.cost[search_graph.graph.rows.weight]
     lengths = 1 + cost / (2 * search_graph.size * (1 + cost.max(initial=0)))
-    graph = csr_array(
-        (lengths, rows.target, rows.edge_start[rows.choice_start]), (search_graph.size, search_graph.size)
-    )
+    shape = search_graph.size, search_graph.size
+    graph = csr_array((lengths, rows.target, rows.edge_start[rows.choice_start]), shape)
     tree = cheapest_paths(graph, np.where(np.arange(search_graph.size) == search_graph.root, 0.0, np.inf))
     path = [int(np.argmin(np.where(search_graph.goal, tree.cost, np.inf)))]
     while tree.parent[path[-1]] >= 0:

@@ -59,9 +59,8 @@ class Program:
             return Answer(None, 0)
         objective = np.append(self.weights, np.zeros(width - len(self.items)))
         blocks = [coo_array((block.data, block.coords), (block.shape[0], width)) for block in self._blocks]
-        rows = LinearConstraint(
-            csr_array(vstack([*blocks, coo_array(-objective[None, :])])), np.concatenate([*self._lowest, [1 - below]])
-        )
+        matrix = csr_array(vstack([*blocks, coo_array(-objective[None, :])]))
+        rows = LinearConstraint(matrix, np.concatenate([*self._lowest, [1 - below]]))
         # Presolve gains little here, and has cut off the optimum of a barely feasible program.
         options: Any = {"time_limit": seconds, "mip_rel_gap": 0.0, "presolve": False}
         solve = partial(milp, objective, integrality=np.array(self._integral), bounds=Bounds(0, 1), constraints=rows)

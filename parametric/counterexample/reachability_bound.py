@@ -76,9 +76,8 @@ class ReachabilityBound:
         """The error for a claim that is proved by this upper bound on the probability of `path`."""
         where = f" at {point_text(self.named_point)}" if self.point else ""
         amount = f"at least {number_text(1 - upper)}" if self.dual else f"at most {number_text(upper)}"
-        return PropertyHolds(
-            f"{self.checked.text} holds{where}, so it has no counterexample: the probability is {amount}"
-        )
+        message = f"{self.checked.text} holds{where}, so it has no counterexample: the probability is {amount}"
+        return PropertyHolds(message)
 
 
 def read_claims(model: Model, checked: Property, point: tuple[Fraction, ...]) -> list[ReachabilityBound]:

@@ -116,10 +116,8 @@ class Counterexample(View):
 
     def _content(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in ("kind", "probability", "lower", "upper", "complete", "note")}
-        question = {
-            "property": self._claim.checked.text,
-            "at": {name: to_text(value) for name, value in self.at.items()},
-        }
+        at = {name: to_text(value) for name, value in self.at.items()}
+        question = {"property": self._claim.checked.text, "at": at}
         return {**question, "threshold": to_text(self.threshold), **fields, **self._evidence.to_data()}
 
     def _summary(self) -> list[str]:

@@ -168,9 +168,8 @@ class Violation:
         for choice, successor in (divmod(pair, rows.num_states) for pair in distinct.tolist()):
             edges = slice(rows.edge_start[choice], rows.edge_start[choice + 1])
             weights = [self.numbers[weight] for weight in rows.weight[edges].tolist()]
-            hits = (
-                weight for weight, end in zip(weights, rows.target[edges].tolist(), strict=True) if end == successor
-            )
+            targets = rows.target[edges].tolist()
+            hits = (weight for weight, end in zip(weights, targets, strict=True) if end == successor)
             indices.append(places.setdefault(sum(hits, fmpq(0)) / sum(weights), len(places)))
         factor = np.zeros(len(inner), np.int32)
         factor[inner] = np.array(indices, np.int32)[np.searchsorted(distinct, pairs)]

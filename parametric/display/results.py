@@ -25,9 +25,8 @@ def result_html(result: Result) -> str:
     title = html.code(result.checked.text)
     shown = result.value if result.has_value else result.lower
     if not isinstance(shown, tuple) and np.ndim(shown):
-        return html.card(
-            title, _batch_table(result), html.note("plot() draws it; .value, .lower and .upper are arrays.")
-        )
+        hint = html.note("plot() draws it; .value, .lower and .upper are arrays.")
+        return html.card(title, _batch_table(result), hint)
     summary = {"value": _text(result.value) if result.has_value else str(result)}
     if result.has_value and isinstance(result.value, Fraction) and result.value.denominator != 1:
         summary["about"] = number_text(result.value, 12)

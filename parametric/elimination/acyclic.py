@@ -117,9 +117,8 @@ def _bounds(graph: _Graph) -> tuple[Longs, int, int] | None:
     log_norms = np.array([math.log2(int(norm.p)) - math.log2(int(norm.q)) for norm in norms])
     node_grades = np.zeros((len(graph.start) - 1, parameter_count + len(bases)), np.int64)
     node_norms = np.zeros(len(node_grades))
-    _worst_paths(
-        graph.start, graph.target, graph.weight, np.array(grades, np.int64), log_norms, node_grades, node_norms
-    )
+    edge_grades = np.array(grades, np.int64)
+    _worst_paths(graph.start, graph.target, graph.weight, edge_grades, log_norms, node_grades, node_norms)
     powers = node_grades[-1, parameter_count:].tolist()
     denominator = math.prod(int(base) ** max(power, 0) for base, power in zip(bases, powers, strict=True))
     # The margin is far above what rounding in the logarithms can lose.

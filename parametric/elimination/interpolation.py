@@ -169,9 +169,7 @@ class _TermProgram:
     """Polynomials as sums over monomials, each of which is an earlier one times a parameter. The first is 1."""
 
     def __init__(self, polynomials: Sequence[fmpq_mpoly]) -> None:
-        terms = [
-            (tuple(map(int, powers)), number) for polynomial in polynomials for powers, number in polynomial.terms()
-        ]
+        terms = [(tuple(map(int, powers)), number) for each in polynomials for powers, number in each.terms()]
         steps: dict[tuple[int, ...], tuple[tuple[int, ...], int]] = {}
         for powers, _ in terms:
             while any(powers) and powers not in steps:

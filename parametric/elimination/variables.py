@@ -25,10 +25,8 @@ def with_fewer_parameters(chain: Chain, given: Given) -> tuple[Chain, Given, Res
     if not table.parameters or len(chain.target) < _FEWEST_EDGES:
         return None
     weights = _used(table, chain.weight)
-    sides = {
-        REWARD: _used(table, chain.reward),
-        DURATION: {} if chain.duration is None else _used(table, chain.duration),
-    }
+    durations = {} if chain.duration is None else _used(table, chain.duration)
+    sides = {REWARD: _used(table, chain.reward), DURATION: durations}
     functions = weights | sides[REWARD] | sides[DURATION]
     used = {name for function in [*functions.values(), *given.values()] for name in function.parameters}
     names = [name for name in table.parameters if name in used]

@@ -61,9 +61,8 @@ class Enclosing(Interpretation[Bounds]):
 
 
 def _may_be_undefined(op: Op, operands: Sequence[Bounds], result: Bounds) -> Mask:
-    zero, rising, falling = (
-        np.array([(low <= value) & (value <= high) for low, high in operands]) for value in (0, math.inf, -math.inf)
-    )
+    special = 0, math.inf, -math.inf
+    zero, rising, falling = (np.array([(low <= at) & (at <= high) for low, high in operands]) for at in special)
     infinite = rising | falling
     if op is Op.ADD or op is Op.MULTIPLY:
         first, second = (rising, falling) if op is Op.ADD else (zero, infinite)

@@ -7,7 +7,7 @@ import numpy as np
 from parametric.algebra.table import ONE
 from parametric.graph.components import Components, strong_components
 from parametric.statespace.sparse import Rows
-from parametric.support.arrays import Ints, Mask, gather_segments, indices_of, mask_of, owners, ranks
+from parametric.support.arrays import Ints, Mask, gather_segments, indices_of, mask_of, owners, ranks, starts_of
 from parametric.support.kernels import kernel
 
 
@@ -88,6 +88,12 @@ def keep_choices(rows: Rows, kept: Mask) -> Rows:
 
 def keep_edges(rows: Rows, kept: Mask) -> Rows:
     return Rows(rows.choice_start, ranks(kept)[rows.edge_start], rows.target[kept], rows.weight[kept])
+
+
+def add_edges(rows: Rows, target: Ints | int, weight: Ints | int) -> Rows:
+    """One more edge at the end of each choice."""
+    ends, start = rows.edge_start[1:], starts_of(np.diff(rows.edge_start) + 1)
+    return Rows(rows.choice_start, start, np.insert(rows.target, ends, target), np.insert(rows.weight, ends, weight))
 
 
 def split_edges(rows: Rows, edges: Ints) -> Rows:

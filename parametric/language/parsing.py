@@ -164,10 +164,8 @@ class Grammar:
             return Error(f"{message}; expected an expression", text.position(token))
         if "+" in words and "*" in words:
             words = [word for word in words if word in keywords or word in (";", ")", "]", "}", ",", ":", "->", "..")]
-        expected = [
-            *(f"'{word}'" for word in sorted(words)),
-            *(_DESCRIPTIONS[k] for k in _DESCRIPTIONS if k in accepted),
-        ]
+        expected = [f"'{word}'" for word in sorted(words)]
+        expected += [description for kind, description in _DESCRIPTIONS.items() if kind in accepted]
         if 0 < len(expected) <= _MOST_ALTERNATIVES_SHOWN:
             message += f"; expected {' or '.join(expected)}"
         elif token.kind == "NAME":

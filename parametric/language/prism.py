@@ -29,9 +29,8 @@ from parametric.language.syntax import (
     Variable,
 )
 
-_KINDS = {"probabilistic": Kind.DTMC, "nondeterministic": Kind.MDP, "stochastic": Kind.CTMC} | {
-    kind.value: kind for kind in Kind
-}
+_KINDS = {"probabilistic": Kind.DTMC, "nondeterministic": Kind.MDP, "stochastic": Kind.CTMC}
+_KINDS |= {kind.value: kind for kind in Kind}
 _FOREIGN_KEYWORDS = {"clock": "pta", "invariant": "pta", "observables": "pomdp", "observable": "pomdp", "player": "smg"}
 
 

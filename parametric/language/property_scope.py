@@ -187,9 +187,8 @@ class PropertyScope(Scope):
         return queries.filtered("forall" if operand.type is Type.BOOL else operation, operand, states, position)
 
     def _quantified(self, node: Node, position: Position, depth: int) -> Expression:
-        return queries.quantified(
-            self._signature, node.parts[0].text == "E", self._path(node.parts[1], depth), position
-        )
+        exists = node.parts[0].text == "E"
+        return queries.quantified(self._signature, exists, self._path(node.parts[1], depth), position)
 
     def _filter(self, node: Node, position: Position, depth: int) -> Expression:
         word, operand, *selected = node.parts

@@ -137,9 +137,8 @@ def discounted(query: Query, factor: Expression, position: Position) -> Discount
     value = Fraction(constant_value(factor, Type.REAL, "a discount factor", position))
     if not isinstance(query, CumulativeReward) or not 0 <= value < 1:
         raise Error("a discount goes with R [C] or R [C<=k], and is at least 0 and less than 1", position)
-    return DiscountedReward(
-        Type.REAL, query.optimum, query.nature, query.rewards, query.horizon, value, position=position
-    )
+    aims = query.optimum, query.nature
+    return DiscountedReward(Type.REAL, *aims, query.rewards, query.horizon, value, position=position)
 
 
 def quantified(signature: Signature, exists: bool, path: Next | Until, position: Position) -> Threshold:
@@ -163,6 +162,5 @@ def filtered(operation: str, operand: Expression, states: Expression, position: 
 
 
 def unsupported_ltl(position: Position) -> UnsupportedError:
-    return UnsupportedError(
-        "LTL is not supported: a path has one temporal operator (X, F, G, U, W or R), directly inside P [...]", position
-    )
+    rule = "a path has one temporal operator (X, F, G, U, W or R), directly inside P [...]"
+    return UnsupportedError(f"LTL is not supported: {rule}", position)

@@ -116,11 +116,8 @@ class _Shares:
         self._ends: dict[int, tuple[int, int]] = {}
 
     def interval(self, low: int, high: int) -> int:
-        index = (
-            low
-            if low == high
-            else self.table.intern(self.table[low] + (self.table[high] - self.table[low]) * self._share)
-        )
+        table = self.table
+        index = low if low == high else table.intern(table[low] + (table[high] - table[low]) * self._share)
         self._ends[index] = low, high
         return index
 

@@ -99,8 +99,7 @@ class Prepared:
             assumptions.close()
             state_map = np.full(self.space.rows.num_states, UNDEFINED, np.int32)
             state_map[self._asked] = posed.entry[: len(self._asked)]
-            reduction = Reduction(
-                posed.problem, state_map, assumptions.assumed, assumptions.survives, posed.lift_policy, self._product
-            )
+            assumed, survives = assumptions.assumed, assumptions.survives
+            reduction = Reduction(posed.problem, state_map, assumed, survives, posed.lift_policy, self._product)
             self._known.appendleft((qualitative, assumptions.consulted, reduction))
             return reduction

@@ -56,11 +56,8 @@ def _differs(problem: Problem, extreme: int, asked: Mask, assumptions: Assumptio
         inner_asked = mask_of(inner.state[linked], inner.problem.rows.num_states)
         differs[linked] = _differs(inner.problem, extreme, inner_asked, assumptions)[inner.state[linked]]
     if isinstance(problem.horizon, Steps | Time):
-        found = (
-            attract(graph, differs).states
-            if isinstance(problem.horizon, Time) and problem.horizon.end
-            else _differs_after(graph, differs, problem.steps, every)
-        )
+        takes_time = isinstance(problem.horizon, Time) and problem.horizon.end != 0
+        found = attract(graph, differs).states if takes_time else _differs_after(graph, differs, problem.steps, every)
         if found[asked].any():
             assumptions.positive(problem.rows.weight)
         return found

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import starmap
 from typing import Any, TypeVar, cast
 
@@ -168,9 +169,8 @@ class Derivation:
         policy = solve_exactly(problem, point, guess).policy
         if problem.rows is reduction.problem.rows:
             self._policies[reduction] = policy
-        self.recorded.append(
-            lambda how: starmap(Condition, optimality_conditions(problem, policy, cast(Functions, how.arithmetic)))
-        )
+        conditions = partial(optimality_conditions, problem, policy)
+        self.recorded.append(lambda how: starmap(Condition, conditions(cast(Functions, how.arithmetic))))
         return under_policy(problem, policy), states
 
 

@@ -94,9 +94,8 @@ def _guesses(count: int) -> Iterator[list[fmpq]]:
         yield [fmpq(draw(300, 700), 1009) * scale for _ in range(count)]
     for attempt in range(_RANDOM_TRIES):
         spread = attempt % 4
-        yield [
-            fmpq(draw(-1009 * (spread == 3), 1009), 1009) * fmpq(10) ** draw(-spread, spread + 1) for _ in range(count)
-        ]
+        least = -1009 * (spread == 3)
+        yield [fmpq(draw(least, 1009), 1009) * fmpq(10) ** draw(-spread, spread + 1) for _ in range(count)]
 
 
 def _linear_equations(

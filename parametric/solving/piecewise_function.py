@@ -283,9 +283,8 @@ class PiecewiseFunction:
             loose = {intern(terms) for terms, _, is_loose in group if is_loose}
             return AssumedSigns({intern(terms): int(sign) for terms, sign, _ in group}, loose.issuperset)
 
-        piecewise.constraints = [
-            Constraint(intern(terms), relation, None) for terms, relation in document["constraints"]
-        ]
+        listed = document["constraints"]
+        piecewise.constraints = [Constraint(intern(terms), relation, None) for terms, relation in listed]
         if "function" in document or "circuit" in document:
             groups = [assumptions(group) for group in document["assumed"]]
             signs = {function: sign for group in groups for function, sign in group.signs.items()}

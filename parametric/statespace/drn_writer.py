@@ -50,9 +50,8 @@ class _Writer:
             # The format holds the reward of one transition, not its rate.
             rates = functions.segment_sums(self._rows.edge_start, self._rows.weight)
             divisors = np.where(rates == ZERO, np.int32(ONE), rates)
-            self._action_rewards = [
-                functions.combine(operator.truediv, flow, divisors) for flow in self._action_rewards
-            ]
+            flows = self._action_rewards
+            self._action_rewards = [functions.combine(operator.truediv, flow, divisors) for flow in flows]
             self._exit_rates = [rates]
         arrays = [self._rows.weight, *self._upper, *self._exit_rates, *self._state_rewards, *self._action_rewards]
         self._texts = np.empty(len(functions), object)
@@ -64,9 +63,8 @@ class _Writer:
         if (value := functions.value(index)) is not None:
             return _number(value.p) + ("" if value.q == 1 else f"/{_number(value.q)}")
         function = functions[index]
-        parts = (
-            _polynomial(part, functions.parameters) for part in integer_parts(function.numerator, function.denominator)
-        )
+        whole = integer_parts(function.numerator, function.denominator)
+        parts = (_polynomial(part, functions.parameters) for part in whole)
         self._placeholders.append(f"${len(self._placeholders)} : ({')/('.join(parts)})\n")
         return f"${len(self._placeholders) - 1}"
 
@@ -97,9 +95,8 @@ class _Writer:
         state_lines += self._bracket(self._state_rewards, states)
         for name, holds in self._labels.items():
             state_lines[holds[states]] += f" {name}"
-        action_lines = np.array([f"\taction {name}" for name in self._action_names], object)[
-            self._space.action[choices]
-        ]
+        headings = np.array([f"\taction {name}" for name in self._action_names], object)
+        action_lines = headings[self._space.action[choices]]
         action_lines += self._bracket(self._action_rewards, choices)
         weights = self._texts[rows.weight[edges]]
         for upper in self._upper:
@@ -114,9 +111,8 @@ class _Writer:
     def _bracket(self, columns: Sequence[Ints], part: slice) -> list[str] | str:
         if not columns:
             return ""
-        return [
-            f" [{', '.join(texts)}]" for texts in zip(*(self._texts[column[part]] for column in columns), strict=True)
-        ]
+        by_row = zip(*(self._texts[column[part]] for column in columns), strict=True)
+        return [f" [{', '.join(texts)}]" for texts in by_row]
 
     def _valuations(self, states: slice) -> list[str] | str:
         values = packed(self._space.values)
@@ -146,9 +142,8 @@ def _polynomial(polynomial: fmpq_mpoly, names: Sequence[str]) -> str:
     """With more brackets than mathematics needs, since tools differ in how tightly signs and powers bind."""
     terms = []
     for powers, coefficient in polynomial.terms():
-        factors = [
-            name if power == 1 else f"({name}^{power})" for name, power in zip(names, powers, strict=True) if power
-        ]
+        raised = zip(names, powers, strict=True)
+        factors = [name if power == 1 else f"({name}^{power})" for name, power in raised if power]
         number = [] if coefficient == 1 and factors else [f"({_number(coefficient.p)})"]
         terms.append("*".join(number + factors))
     return "+".join(terms)

@@ -23,9 +23,8 @@ def read_mask(given: Any, count: int, what: str, *, may_be_empty: bool = False) 
     if chosen.size and (chosen.dtype.kind not in "iu" or chosen.min() < 0):
         raise misfit
     if not is_numbers and chosen.size and chosen.max() <= 1:
-        if (len(chosen) == count and count == 2 and chosen[0] != chosen[1]) or (
-            may_be_empty and count == len(chosen) == 1 and not chosen[0]
-        ):
+        is_pair = len(chosen) == count == 2 and chosen[0] != chosen[1]
+        if is_pair or (may_be_empty and count == len(chosen) == 1 and not chosen[0]):
             raise Error(f"{what}: {chosen.tolist()} could be numbers or a mask; give a set, or True and False")
         if len(chosen) == count and (count > 1 or chosen[0]):
             return chosen.astype(np.bool_)

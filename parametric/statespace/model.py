@@ -209,11 +209,9 @@ class Model:
         if document["version"] != _DOCUMENT_VERSION:
             raise Error(f"the stored model has version {document['version']}; this release reads {_DOCUMENT_VERSION}")
         definition = define(document["definition"])
-        states = (
-            ExplicitStates(space_from_data(document["states"], definition.program, known_rewards(definition)))
-            if "states" in document
-            else None
-        )
+        states = None
+        if "states" in document:
+            states = ExplicitStates(space_from_data(document["states"], definition.program, known_rewards(definition)))
         return cls(document["definition"], definition, states)
 
     def __reduce__(self) -> tuple[Callable[[Mapping[str, Any]], "Model"], tuple[dict[str, Any]]]:

@@ -67,11 +67,5 @@ def known_rewards(definition: Definition) -> list[RewardStructure]:
 
 def plain_constants(values: Mapping[str, object]) -> dict[str, bool | str]:
     """A float keeps its printed digits."""
-    return {
-        name: value
-        if isinstance(value, bool)
-        else str(value)
-        if isinstance(value, str | float)
-        else to_text(exact(value, name))
-        for name, value in values.items()
-    }
+    plain = {name: str(value) if isinstance(value, float) else value for name, value in values.items()}
+    return {name: each if isinstance(each, bool | str) else to_text(exact(each, name)) for name, each in plain.items()}

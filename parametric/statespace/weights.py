@@ -81,9 +81,8 @@ class Weights:
             return self.functions.intern(function)
         if self._signs is None:
             return self._by_pieces([node], values, position, lambda at: [at.function(node, values, position)])[0]
-        return PieceFinder(self.functions, self._signs, values, lambda part: self.function(part, values, position)).of(
-            node
-        )
+        finder = PieceFinder(self.functions, self._signs, values, lambda part: self.function(part, values, position))
+        return finder.of(node)
 
     def _by_pieces(
         self,
@@ -170,9 +169,8 @@ class Weights:
         varying = [self.functions[weight] for weight, number in zip(row, numbers, strict=True) if number is None]
         if not varying:
             return self.functions.constant(fixed)
-        return self.functions.intern(
-            reduce(operator.add, varying, RationalFunction(self.functions.ring.constant(fixed)))
-        )
+        constant = RationalFunction(self.functions.ring.constant(fixed))
+        return self.functions.intern(reduce(operator.add, varying, constant))
 
     def _divided(
         self, row: list[int], total: int, written: Sequence[Written], values: _Values, position: Position | None

@@ -82,9 +82,8 @@ class HullMaker:
     @np.errstate(all="ignore")
     def hulls(self, boxes: Boxes, *, upper: bool, thin: bool) -> Hulls:
         """Hulls for a bound in the given direction. With `thin`, rows sum to one only on a part of each box."""
-        layout = (
-            self._for_boxes if self._coefficients.has_powers or (boxes.low < boxes.high).any() else self._for_points
-        )
+        is_wide = self._coefficients.has_powers or (boxes.low < boxes.high).any()
+        layout = self._for_boxes if is_wide else self._for_points
         below, above = self._coefficients.enclose(boxes)
         low, high = np.empty((2, len(layout.entry), len(boxes)))
         low[layout.fixed] = self._constants[layout.entry[layout.fixed], :1]

@@ -133,14 +133,12 @@ class OverBoxes(Enclosing):
         if (failed := cells.where(~is_settled(signs, allowed)).cases).any():
             wanted = Cells(cells.states, cells.rows[:, None])
             margins = partial(_margins, self.queries, node, wanted)
-            functions = self.queries.kept(
-                (node, wanted), lambda: FunctionSigns(margins, self.queries.model.functions, self._domain)
-            )
+            make = partial(FunctionSigns, margins, self.queries.model.functions, self._domain)
+            functions = self.queries.kept((node, wanted), make)
             self.scores[failed] += relative(own.scores[failed])
             hopeless = bool(is_narrow(self._boxes[failed], own.scores[failed]).any())
-            signs[:, failed] = functions.narrow(
-                signs[:, failed], self._boxes[failed], self.queries.work, hopeless=hopeless
-            )
+            open_boxes, work = self._boxes[failed], self.queries.work
+            signs[:, failed] = functions.narrow(signs[:, failed], open_boxes, work, hopeless=hopeless)
         # Functions say something only where they are defined throughout.
         self.doubt |= own.doubt & cells.where(signs == INDEFINITE).cases
         self.compared[node].put(own.doubt, Bounds(np.array(-np.inf), np.array(np.inf)))

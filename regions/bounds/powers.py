@@ -36,9 +36,8 @@ class Powers:
                 origin, polynomials = _centred(polynomials, axis)
             self._variables.append((axis, origin, _stride(polynomials, axis) or 0))
         ring = polynomial_ring([f"x{place}" for place in range(2 * len(axes))])
-        self.polynomials = [
-            ring.from_dict({self._split(powers): number for powers, number in each.terms()}) for each in polynomials
-        ]
+        split = ({self._split(powers): number for powers, number in each.terms()} for each in polynomials)
+        self.polynomials = [ring.from_dict(terms) for terms in split]
         self.helps = any(stride for _, _, stride in self._variables)
 
     def _split(self, powers: Sequence[int]) -> tuple[int, ...]:

@@ -78,9 +78,8 @@ class Sampler:
         keys: list[bytes] = row_keys(points.low).tolist() if points.low.shape[1] else [b""] * len(points)
         new = {key: index for index, key in enumerate(keys) if key not in self._rows}
         if new:
-            found = self._values.bound(
-                points[np.array(list(new.values()))], upper=False, precision=self._precision, scale=self._scale
-            )
+            unseen = points[np.array(list(new.values()))]
+            found = self._values.bound(unseen, upper=False, precision=self._precision, scale=self._scale)
             first = len(self._samples)
             self._samples = np.concatenate([self._samples, np.clip(found.T, -_HUGE, _HUGE)])
             self._rows.update(zip(new, range(first, len(self._samples)), strict=True))

@@ -60,10 +60,8 @@ def verification_html(verification: "Verification") -> str:
 
 
 def optimum_html(optimum: "Optimum") -> str:
-    summary = {
-        f"{optimum.direction}imum between": f"{optimum.lower!r} and {optimum.upper!r}",
-        "best point": optimum.point and _point(optimum.point),
-    }
+    bracket = f"{optimum.lower!r} and {optimum.upper!r}"
+    summary = {f"{optimum.direction}imum between": bracket, "best point": optimum.point and _point(optimum.point)}
     return html.card(html.code(optimum.property_text), _facts(optimum, summary))
 
 
@@ -74,9 +72,8 @@ def pieces_html(pieces: "Pieces") -> str:
     parts, picture = pieces.parts, ""
     if 0 < sum(low < high for low, high in pieces.region.sides) <= 2:
         size = policies_size(View(pieces.region))
-        picture = show(
-            "parametric.display.figures.picture", partial(plot_pieces, pieces, title=""), "the policy map", size
-        )
+        draw = partial(plot_pieces, pieces, title="")
+        picture = show("parametric.display.figures.picture", draw, "the policy map", size)
     facts = _facts(pieces, {"coverage": share_text(pieces.coverage)})
     rows = ((number, share_text(part.boxes.share), f"{len(part.boxes):,}") for number, part in enumerate(parts))
     numbers = html.joined([facts, html.table(["policy", "share", "boxes"], rows, len(parts))])

@@ -74,9 +74,7 @@ def _merged(low: Longs, high: Longs, axis: int) -> tuple[Longs, Longs]:
 def _add_rectangles(ax: Axes, view: View, low: Longs, high: Longs, **style: Any) -> None:
     if not len(low):
         return
-    sides = [
-        (view.values(name, low[:, axis]), view.values(name, high[:, axis])) for axis, name in enumerate(view.names)
-    ]
+    sides = [(view.values(name, low[:, at]), view.values(name, high[:, at])) for at, name in enumerate(view.names)]
     (left, right), (bottom, top) = [*sides, (np.zeros(len(low)), np.ones(len(low)))][:2]
     corners = np.stack([left, bottom, right, bottom, right, top, left, top, left, bottom], axis=1).reshape(-1, 2)
     patch = PathPatch(

@@ -72,9 +72,8 @@ def _relaxed(problem: Problem, cell: Cell, policy: Ints | None, inner: Sequence[
         choices, before = range(choice_start[state], choice_start[state + 1]), len(rewards)
         for choice in [int(policy[state])] if choices and policy is not None else choices:
             first, end = edge_start[choice], edge_start[choice + 1]
-            for reward, duration, places, row in vertices(
-                all_rewards[choice], all_durations[choice], *all_weights[first:end]
-            ):
+            corners = vertices(all_rewards[choice], all_durations[choice], *all_weights[first:end])
+            for reward, duration, places, row in corners:
                 rewards.append(reward)
                 durations.append(duration)
                 lengths.append(len(row))
@@ -86,9 +85,8 @@ def _relaxed(problem: Problem, cell: Cell, policy: Ints | None, inner: Sequence[
         else:
             ends = [vertex[0] for vertex in vertices(final, ONE)]
             finals.append((max if upper else min)(ends, key=lambda index: table.value(index) or 0))
-    count, length, target, weight, gain, worth = (
-        np.array(column, np.int32) for column in (counts, lengths, targets, weights, rewards, finals)
-    )
+    columns = counts, lengths, targets, weights, rewards, finals
+    count, length, target, weight, gain, worth = (np.array(column, np.int32) for column in columns)
     horizon = Ratio(np.array(durations, np.int32)) if isinstance(problem.horizon, Ratio) else Absorption()
     rows = Rows(starts_of(count), starts_of(length), target, weight)
     return Problem(table, rows, gain, worth, upper, horizon=horizon)

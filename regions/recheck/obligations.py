@@ -81,9 +81,8 @@ class Obligations:
                 if op in _ORDERS and not limit.is_stateful:
                     each = Apply(Type.BOOL, op, (best.operand, limit))
                     in_all = (best.operation == "max") == (op in (Op.LESS, Op.AT_MOST))
-                    return self._at(
-                        Filter(Type.BOOL, "forall" if in_all else "exists", each, best.states), whole, place
-                    )
+                    quantified = Filter(Type.BOOL, "forall" if in_all else "exists", each, best.states)
+                    return self._at(quantified, whole, place)
         if whole or self._initial_count > 1:
             raise _NoPartsError
         return _ByPieces(self._model, self._property, condition)

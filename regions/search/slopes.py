@@ -157,9 +157,8 @@ class Slopes:
         so it holds for each policy that is absorbed, as the optimal ones are.
         """
         slots, count = np.arange(1, len(self._earned) + 1, dtype=np.int32), self._problem.rows.num_choices
-        return Solver(
-            replace(self._problem, reward=slots[:count], final=slots[count:], maximize=True, probability=False)
-        )
+        reward, final = slots[:count], slots[count:]
+        return Solver(replace(self._problem, reward=reward, final=final, maximize=True, probability=False))
 
     @np.errstate(all="ignore")
     def enclose(self, boxes: Boxes, signs_suffice: bool = False) -> Enclosure:

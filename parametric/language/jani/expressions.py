@@ -29,12 +29,7 @@ from parametric.support.settings import limits
 RELATIONS = {"<": Op.LESS, "≤": Op.AT_MOST, ">": Op.GREATER, "≥": Op.AT_LEAST}
 _UNARY = {"¬": Op.NOT, "floor": Op.FLOOR, "ceil": Op.CEIL, "exp": Op.EXP}
 _ASSOCIATIVE = {"∧": Op.AND, "\N{LOGICAL OR}": Op.OR, "*": Op.MULTIPLY, "+": Op.ADD, "min": Op.MIN, "max": Op.MAX}
-_BINARY = RELATIONS | {
-    "⇒": Op.IMPLIES,
-    "/": Op.DIVIDE,
-    "pow": Op.POWER,
-    "log": Op.LOG,
-}
+_BINARY = RELATIONS | {"⇒": Op.IMPLIES, "/": Op.DIVIDE, "pow": Op.POWER, "log": Op.LOG}
 _TYPES = {"bool": Type.BOOL, "int": Type.INT, "real": Type.REAL}
 _CONSTANTS = {"e": Op.EXP, "π": Op.TIMES_PI}
 _WHOLE = (Op.FLOOR, Op.CEIL, Op.MODULO)

@@ -242,9 +242,8 @@ class JaniReader:
             guard = conjunction(instance.is_at(edge["location"]), self._condition(edge, "guard", environment))
             outcomes = [_destination(instance, edge, item, targets, located) for item in edge.each("destinations")]
             self._require_distribution(edge, environment)
-            instance.commands.setdefault(action, []).extend(
-                self._add([_Edge(instance.name, guard, outcomes, edge.position)])
-            )
+            added = self._add([_Edge(instance.name, guard, outcomes, edge.position)])
+            instance.commands.setdefault(action, []).extend(added)
         for item in inputs:
             # Where it has no edge for such an action, the automaton lets the others take it.
             group = instance.commands.setdefault(item.one_of(actions, "action"), [])
@@ -271,9 +270,8 @@ class JaniReader:
         if not edge.each("destinations"):
             raise edge.error("the edge has no destination")
         if self.transients.kind.has_rates:
-            total = build(
-                Op.ADD, [_weight(item, "probability", environment) for item in edge.each("destinations")], None
-            )
+            summands = [_weight(item, "probability", environment) for item in edge.each("destinations")]
+            total = build(Op.ADD, summands, None)
             if isinstance(total, Literal) and total.value != 1:
                 raise edge.error("the probabilities of the destinations do not sum to one")
         elif edge.get("rate"):

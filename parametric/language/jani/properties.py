@@ -82,12 +82,9 @@ class PropertyReader:
         left, right = (self._environment.read(item[side], depth) for side in ("left", "right"))
         if isinstance(left, Literal):
             left, relation, right = right, MIRRORED[relation], left
-        if (
-            isinstance(left, Query)
-            and isinstance(right, Literal)
-            and (0 <= right.value <= 1 or not left.is_probability)
-        ):
-            return queries.threshold(left, relation, right, item.position)
+        if isinstance(left, Query) and isinstance(right, Literal):
+            if 0 <= right.value <= 1 or not left.is_probability:
+                return queries.threshold(left, relation, right, item.position)
         return build(relation, (left, right), item.position)
 
     def _states(self, item: Item, depth: int) -> Expression:

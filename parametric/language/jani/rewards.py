@@ -85,8 +85,7 @@ def _is_linear(expression: Expression, names: frozenset[str]) -> bool:
     if not isinstance(expression, Apply):
         return True
     varying = [operand for operand in expression.operands if names & free_variables(operand)]
-    is_scaled = len(varying) == 1 and (
-        expression.op is Op.MULTIPLY or (expression.op is Op.DIVIDE and varying[0] is expression.operands[0])
-    )
+    is_dividend = len(varying) == 1 and expression.op is Op.DIVIDE and varying[0] is expression.operands[0]
+    is_scaled = is_dividend or (len(varying) == 1 and expression.op is Op.MULTIPLY)
     is_sum = expression.op in (Op.ADD, Op.NEGATE)
     return not varying or ((is_sum or is_scaled) and all(_is_linear(operand, names) for operand in varying))

@@ -99,9 +99,7 @@ def _number(fresh: Iterator[int], first: int, second: int) -> int:
 def _partition(space: StateSpace, atoms: list[Expression], edge_class: Ints, weak: bool) -> tuple[Ints, Mask]:
     """Each state's block, numbered in the order of the states, and whether it earns anything."""
     size, values, source = space.rows.num_states, space.values, owners(space.rows.choice_start)
-    seen = [
-        values.satisfying(atom).astype(np.int32) if atom.type is Type.BOOL else values.evaluate(atom) for atom in atoms
-    ]
+    seen = [values.satisfying(a).astype(np.int32) if a.type is Type.BOOL else values.evaluate(a) for a in atoms]
     earned = [column for each in space.rewards.values() for column in (each.state[source], each.choice)]
     reward = _classes(earned, len(source))
     label = _classes([*seen, reward] if weak else seen, size)

@@ -52,9 +52,8 @@ def plan_conditional_probability(request: Request, query: Probability, condition
 
     def pose(assumptions: Assumptions) -> ReducedProblem:
         restarting = _restart(request, _end_surely(assumptions.present(prepared), assumptions), assumptions, origin)
-        return request.finish(
-            prepared, settle_certain(restarting, worst, request.maximize, assumptions), probability=True
-        )
+        settled = settle_certain(restarting, worst, request.maximize, assumptions)
+        return request.finish(prepared, settled, probability=True)
 
     return Plan(space, pose, product=unfolded if request.remembers else None)
 

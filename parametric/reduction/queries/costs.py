@@ -39,9 +39,8 @@ def plan_cost_bounded(request: Request, path: Until) -> Plan:
     if request.remembers:
         # The policy is to be optimal in every pair, also in those that it avoids.
         system = replace(system, entry=np.append(system.entry, np.arange(len(unfolded.state), dtype=np.int32)))
-    return Plan(
-        space, reach_within(request, system, None, missed, None), product=unfolded if request.remembers else None
-    )
+    pose = reach_within(request, system, None, missed, None)
+    return Plan(space, pose, product=unfolded if request.remembers else None)
 
 
 def stop_of(path: Until) -> Expression:
@@ -85,9 +84,8 @@ def cost_memory(request: Request, space: StateSpace, path: Until) -> Memory:
 
 def edge_costs(space: StateSpace, graph: Graph, structure: RewardStructure) -> Ints:
     """What each edge costs, with the state that it leaves."""
-    return space.functions.combine(
-        signed_add, space.rewards[structure].state[graph.edge_state], edge_rewards(space, structure)
-    )
+    of_state = space.rewards[structure].state[graph.edge_state]
+    return space.functions.combine(signed_add, of_state, edge_rewards(space, structure))
 
 
 def _counter(request: Request, space: StateSpace, graph: Graph, moves: Mask, windows: list[Window]) -> Counter:

@@ -7,15 +7,13 @@ from fractions import Fraction
 import numpy as np
 
 from parametric.algebra.table import ZERO
-from parametric.graph.graph import Graph, keep_edges
+from parametric.graph.graph import Graph, add_edges, keep_edges
 from parametric.language.properties import DiscountedReward
 from parametric.reduction.assumptions import Assumptions
 from parametric.reduction.bisimulation.signatures import Merging
 from parametric.reduction.plan import Plan, ReducedProblem, Request, plan, step_rewards
 from parametric.reduction.system import System, add_states
 from parametric.reduction.windows import horizon_of
-from parametric.statespace.sparse import Rows
-from parametric.support.arrays import starts_of
 
 
 @plan.register
@@ -35,12 +33,7 @@ def plan_discounted(query: DiscountedReward, request: Request) -> Plan:
 
 def _leaking(system: System, factor: Fraction) -> System:
     system, functions = add_states(system, np.array([ZERO], np.int32)), system.functions
-    rows, ends = system.rows, system.rows.edge_start[1:]
+    rows = system.rows
     weight = functions.combine(operator.mul, rows.weight, np.full_like(rows.weight, functions.constant(factor)))
-    rows = Rows(
-        rows.choice_start,
-        starts_of(np.diff(rows.edge_start) + 1),
-        np.insert(rows.target, ends, rows.num_states - 1),
-        np.insert(weight, ends, functions.constant(1 - factor)),
-    )
+    rows = add_edges(replace(rows, weight=weight), rows.num_states - 1, functions.constant(1 - factor))
     return replace(system, graph=Graph(keep_edges(rows, rows.weight != ZERO)))

@@ -127,9 +127,8 @@ def checked(draft: Draft) -> Draft:
         return draft
     columns = np.frombuffer(b"".join([scaled.get(key, key) for key in keys]), np.int32).reshape(table.shape).T.copy()
     upper = None if draft.upper is None else columns[2]
-    return replace(
-        draft, rows=replace(rows, weight=columns[1]), upper=upper, rescaled=sum(map(scaled.__contains__, keys))
-    )
+    count = sum(map(scaled.__contains__, keys))
+    return replace(draft, rows=replace(rows, weight=columns[1]), upper=upper, rescaled=count)
 
 
 def _without_zeros(draft: Draft) -> tuple[Draft, Ints]:

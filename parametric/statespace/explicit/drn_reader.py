@@ -105,9 +105,8 @@ class _Reader:
 
     def read(self, lines: Iterator[str]) -> Draft:
         edges, states, actions = map(_Numbering[str], (self._read_edge, self._read_state, self._read_action))
-        choice_start, state_kinds, edge_start, action_kinds, action_lines, target, edge_kinds = (
-            array("i") for _ in range(7)
-        )
+        choice_start, state_kinds, edge_start, action_kinds = (array("i") for _ in range(4))
+        action_lines, target, edge_kinds = (array("i") for _ in range(3))
         valuations, count, in_action = [], self._header.states, False
         for line_number, line in enumerate(lines, start=self._header.end + 1):
             self._line = line_number
@@ -147,10 +146,8 @@ class _Reader:
             raise Error("the state before this line has no action", self._position)
 
     def _require_counts(self, states: int, choices: int) -> None:
-        for found, declared, what in (
-            (states, self._header.states, "states"),
-            (choices, self._header.choices, "choices"),
-        ):
+        header = self._header
+        for found, declared, what in (states, header.states, "states"), (choices, header.choices, "choices"):
             if declared not in (None, found):
                 raise Error(f"the file has {found} {what}, but @nr_{what} is {declared}", Position(self._source))
 
@@ -179,9 +176,8 @@ class _Reader:
     def _labels(self, state_kinds: Ints) -> dict[str, Ints]:
         order = np.argsort(state_kinds, kind="stable").astype(np.int32)
         groups: dict[str, list[Ints]] = {name: [order[:0]] for name in self._header.empty_labels}
-        for (_, labels), states in zip(
-            self._states, np.split(order, np.cumsum(np.bincount(state_kinds))), strict=False
-        ):
+        by_kind = np.split(order, np.cumsum(np.bincount(state_kinds)))
+        for (_, labels), states in zip(self._states, by_kind, strict=False):
             for label in labels:
                 groups.setdefault(label, []).append(states)
         return {label: np.sort(np.concatenate(parts)) for label, parts in groups.items()}

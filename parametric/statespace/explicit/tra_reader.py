@@ -94,11 +94,9 @@ class _Reader:
         form = f"a state, {'a choice, ' * self._is_mdp}a successor, a value and perhaps an action"
         table.refuse((table.width < width) | (table.width > width + 1), f"expected {form}")
         source, target = (table.indices(start + place, self._count, "state") for place in (0, width - 2))
-        local = (
-            table.indices(start + 1, min(self._sizes[1], 2**31 - 1), "choice")
-            if self._is_mdp
-            else np.zeros_like(source)
-        )
+        local = np.zeros_like(source)
+        if self._is_mdp:
+            local = table.indices(start + 1, min(self._sizes[1], 2**31 - 1), "choice")
         return source, local, target, start + width - 1
 
     def _numbers(self, table: WordTable, words: Longs, texts: Sequence[str], which: Ints) -> Ints:
@@ -122,9 +120,8 @@ class _Reader:
         rows = Rows(self._choice_start, self._edge_start, self._target, self._numbers(table, words, lows, entry))
         kind = self._declared or (Kind.MDP if self._is_mdp else Kind.DTMC)
         is_guess = not (self._declared or self._is_mdp or normalize or upper is not None)
-        if is_guess and any(
-            (self._functions.value(index) or 0) > _SURELY_A_RATE for index in range(len(self._functions))
-        ):
+        numbers = map(self._functions.value, range(len(self._functions)))
+        if is_guess and any((number or 0) > _SURELY_A_RATE for number in numbers):
             kind = Kind.CTMC
         variables = self._variables()
         labels = self._labels()
@@ -202,9 +199,8 @@ class _Reader:
         rewards: dict[str, Rewards] = {}
         for number, (of_states, of_edges) in enumerate(reward_files(self._path), start=1):
             tables = [WordTable(path) if path else None for path in (of_states, of_edges)]
-            names = {
-                match[1] for table in tables if table is not None and (match := _REWARD_NAME.search(table.comments))
-            }
+            comments = [table.comments for table in tables if table is not None]
+            names = {match[1] for match in map(_REWARD_NAME.search, comments) if match}
             name = min(names, default=str(number) if "" in rewards else "")
             if len(names) > 1 or name in rewards:
                 files = " and ".join(str(path) for path in (of_states, of_edges) if path)
@@ -213,9 +209,8 @@ class _Reader:
             if (table := tables[0]) is not None:
                 _sizes(table, [self._count])
                 table.refuse(table.width != 2, "expected a state and its reward")
-                state[self._states(table)] = self._numbers(
-                    table, table.row_start + 1, *table.texts(table.row_start + 1)
-                )
+                places = table.row_start + 1
+                state[self._states(table)] = self._numbers(table, places, *table.texts(places))
             edge = None if tables[1] is None else self._edge_rewards(tables[1], rows)
             rewards[name] = Rewards(state, np.zeros(rows.num_choices, np.int32), edge)
         return rewards
@@ -231,9 +226,8 @@ class _Reader:
         keys, wanted, words = keys[edge_order], wanted[order], words[order]
         first, own = np.searchsorted(keys, wanted), np.searchsorted(wanted, wanted)
         edges = np.searchsorted(keys, wanted, "right") - first
-        table.refuse(
-            (edges == 0) | (local >= np.diff(rows.choice_start)[source])[order], "there is no such transition", words
-        )
+        is_missing = (edges == 0) | (local >= np.diff(rows.choice_start)[source])[order]
+        table.refuse(is_missing, "there is no such transition", words)
         # Transitions between the same states get their rewards in order.
         message = "each transition between these states needs one reward, or none of them"
         table.refuse(edges != np.searchsorted(wanted, wanted, "right") - own, message, words)
@@ -245,9 +239,8 @@ class _Reader:
 def _column(table: WordTable, words: Longs) -> Longs | Mask:
     texts, which = table.texts(words)
     is_boolean = texts[which[0]].lower() in ("true", "false")
-    fits = np.array(
-        [text.lower() in ("true", "false") if is_boolean else bool(_INTEGER.fullmatch(text)) for text in texts]
-    )
+    tests = [text.lower() in ("true", "false") if is_boolean else bool(_INTEGER.fullmatch(text)) for text in texts]
+    fits = np.array(tests)
     table.refuse(~fits[which], "a variable must be true or false in all states, or a whole number in all", words)
     column: Longs | Mask = np.array([text.lower() == "true" if is_boolean else int(text) for text in texts])[which]
     return column

@@ -69,13 +69,11 @@ class _Reader:
         self._counts = {"states": system.num_states, "choices": system.num_choices, "branches": system.num_branches}
         limits.require("states", system.num_states, "the number of states")
         limits.require("edges", max(system.num_choices, system.num_branches), "the number of transitions")
+        is_automaton = system.time == "urgent-stochastic" or (system.time != "discrete" and system.num_players)
         for what, is_so in (
             ("games", system.num_players > 1),
             ("POMDPs", system.num_observations > 0),
-            (
-                "Markov automata and CTMDPs",
-                system.time == "urgent-stochastic" or (system.time != "discrete" and system.num_players),
-            ),
+            ("Markov automata and CTMDPs", is_automaton),
             ("models without probabilities", system.branch_probability_type is None),
         ):
             if is_so:
@@ -106,9 +104,8 @@ class _Reader:
             if "states" in annotation.applies_to and name != "init"
         }
         rewards = {name: self._rewards(folder, annotation) for name, folder, annotation in self._annotations("rewards")}
-        weights = IntervalWeights(
-            Kind.MDP if system.num_players else Kind.DTMC, functions, exact=True, normalize=normalize
-        )
+        discrete = Kind.MDP if system.num_players else Kind.DTMC
+        weights = IntervalWeights(discrete, functions, exact=True, normalize=normalize)
         draft = Draft(
             weights, rows, initial, locate, self._variables(), labels, rewards, *self._actions(),
             entry, texts[0], ends[1] if len(ends) > 1 else None, texts[-1], has_reward_order=False,
@@ -130,20 +127,16 @@ class _Reader:
         return numbers.astype(np.int32)
 
     def _starts(self, name: str, count: int, total: int) -> Ints:
-        starts = (
-            self._indices(name, "<u8", count + 1, total + 1)
-            if name in self._files
-            else np.arange(count + 1, dtype=np.int32)
-        )
+        is_stored = name in self._files
+        starts = self._indices(name, "<u8", count + 1, total + 1) if is_stored else np.arange(count + 1, dtype=np.int32)
         if starts[0] != 0 or starts[-1] != total or (np.diff(starts) < 0).any():
             raise ValueError(f"{name} must ascend from 0 to {total}")
         return starts
 
     def _bits(self, name: str) -> Mask:
         count = self._system.num_states
-        return (
-            np.unpackbits(np.frombuffer(self._files[name], np.uint8, (count + 7) // 8), bitorder="little")[:count] > 0
-        )
+        packed = np.frombuffer(self._files[name], np.uint8, (count + 7) // 8)
+        return np.unpackbits(packed, bitorder="little")[:count] > 0
 
     def _numbers(self, name: str, type: Any, count: int) -> tuple[list[Ints], list[list[str]], Ints]:
         """The function indices of numbers or of both ends of intervals, their distinct texts, and which is which."""
@@ -155,11 +148,8 @@ class _Reader:
         else:
             first, which = distinct_rows(table)
             data = table[first].tobytes()
-        values = (
-            np.frombuffer(data, "<f8").tolist()
-            if type.type == umbi.datatypes.NumericPrimitiveType.DOUBLE
-            else umbi.binary.bytes_to_vector(data, type)
-        )
+        is_double = type.type == umbi.datatypes.NumericPrimitiveType.DOUBLE
+        values = np.frombuffer(data, "<f8").tolist() if is_double else umbi.binary.bytes_to_vector(data, type)
         is_interval = isinstance(type.type, umbi.datatypes.IntervalType)
         ends = [[value.left for value in values], [value.right for value in values]] if is_interval else [values]
         indices = [[self._functions.constant(exact(value, f"a number in {name}")) for value in end] for end in ends]
@@ -221,9 +211,8 @@ class _Reader:
                 if is_present and type in ("bool", "int", "uint") and size <= 64:
                     column = np.zeros(count, np.int64)
                     for power in range(size):
-                        column |= (
-                            -bit(place + power) if type == "int" and power == size - 1 else bit(place + power)
-                        ) << power
+                        sign = -1 if type == "int" and power == size - 1 else 1
+                        column |= sign * bit(place + power) << power
                     variables[field["name"]] = column != 0 if type == "bool" else column + int(field.get("offset", 0))
                 place += size
         return variables or {"x": np.arange(count)}

@@ -35,9 +35,8 @@ def rewards_of(
     rows, functions = moves.rows, values.functions
     state, move = np.zeros(rows.num_states, np.int32), np.zeros(rows.num_choices, np.int32)
     edge = np.zeros(len(rows.target), np.int32) if needs_origins(structure) else None
-    source = (
-        owners(rows.choice_start) if any(item.action is not None or item.branch for item in structure.items) else None
-    )
+    on_moves = any(item.action is not None or item.branch for item in structure.items)
+    source = owners(rows.choice_start) if on_moves else None
     for item in structure.items:
         if source is None or (item.action is None and item.branch is None):
             _earn(state, item, None, values, weights)
@@ -66,9 +65,8 @@ def expected_rewards(kind: Kind, functions: FunctionTable, rows: Rows, move: Int
         flows = functions.combine(operator.mul, on_edges, rows.weight)
         return functions.segment_sums(rows.edge_start[rows.choice_start], flows, signed_add)
     if edge is not None:
-        expected = functions.segment_sums(
-            rows.edge_start, functions.combine(operator.mul, edge, rows.weight), signed_add
-        )
+        weighted = functions.combine(operator.mul, edge, rows.weight)
+        expected = functions.segment_sums(rows.edge_start, weighted, signed_add)
         move = functions.combine(signed_add, move, expected)
     share = None if kind.has_choices else shares(functions, rows.choice_start)
     if share is None:

@@ -47,9 +47,8 @@ class Explorer:
         origins: bool = False,
     ) -> None:
         has_intervals = any(branch.upper for command in program.commands for branch in command.branches)
-        self.weights = (IntervalWeights if has_intervals else Weights)(
-            program.kind, functions, normalize=program.normalize
-        )
+        reader = IntervalWeights if has_intervals else Weights
+        self.weights = reader(program.kind, functions, normalize=program.normalize)
         self._commands = Commands(program, layout, self.weights, stop)
         self._machine = Machine(self._commands.bytecode)
         self._registers = registers = self._machine.registers

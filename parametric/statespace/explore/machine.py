@@ -86,9 +86,8 @@ class Machine:
             if status == vm.FAULT:
                 raise self.bytecode.faults[address](self.bytecode.layout.unpack(state))
             fields, answer = self.bytecode.questions[address]
-            self.memo[3 * self.registers.item(vm.RESULT) + 2] = answer(
-                {field.name: field.read(state) for field in fields}
-            )
+            valuation = {field.name: field.read(state) for field in fields}
+            self.memo[3 * self.registers.item(vm.RESULT) + 2] = answer(valuation)
         except Error as error:
             raise in_state(error, self.bytecode.layout.unpack(state)) from None
 

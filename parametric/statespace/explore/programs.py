@@ -94,10 +94,8 @@ class ProgramStates:
 
     def values(self, states: Longs, initial: Ints, moves: Moves | None = None) -> PackedValues:
         """Without `moves`, the states may not have been expanded."""
-        labels = {
-            "init": partial(mask_of, initial, len(states)),
-            "deadlock": partial(_deadlocks, self.program, self.functions, states, moves),
-        }
+        deadlocks = partial(_deadlocks, self.program, self.functions, states, moves)
+        labels = {"init": partial(mask_of, initial, len(states)), "deadlock": deadlocks}
         return PackedValues(self.functions, self.layout, states, labels, len(states))
 
     def _exploration(self, stop: Expression, origins: bool, depth: Depth | None) -> _Exploration:
