@@ -19,10 +19,9 @@ from parametric.statespace.model import Model
 from parametric.statespace.region_syntax import Region
 from parametric.support.arrays import Floats, Mask
 from parametric.support.workers import LANES
-from regions.bounds.box_queries import BoxQueries
 from regions.bounds.distribution import MOST_BOXES_PER_STEP
 from regions.bounds.domain import Domain
-from regions.bounds.over_boxes import OverBoxes
+from regions.bounds.over_boxes import BoxQueries, OverBoxes
 from regions.bounds.thresholds import relative
 from regions.boxes import Boxes
 from regions.frontier import Frontier

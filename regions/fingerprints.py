@@ -20,7 +20,7 @@ from parametric.reduction.plan import edge_rewards
 from parametric.statespace.sparse import StateSpace
 from parametric.support.arrays import Ints, distinct
 from regions.analysis import Analysis
-from regions.bounds.box_queries import BoxQueries
+from regions.bounds.over_boxes import BoxQueries
 
 _PREFIX = "2:"
 TOO_OLD = "comes from a release that did not record all that this property reads, so it cannot be refined"

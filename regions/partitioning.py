@@ -12,7 +12,7 @@ from parametric.statespace.model import Model
 from parametric.statespace.region_syntax import Region
 from parametric.support.calls import public
 from parametric.support.files import FilePath
-from parametric.support.showing import show
+from parametric.support.lazy import show
 from parametric.support.text import list_names
 from regions import storage
 from regions.analysis import Analysis, Leaves, Verdict, require_condition

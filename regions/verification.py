@@ -16,11 +16,11 @@ from parametric.statespace.model import Model
 from parametric.statespace.points import violated
 from parametric.statespace.region_syntax import Region
 from parametric.support.arrays import Longs, distinct_rows
+from parametric.support.lazy import show
 from parametric.support.progress import Progress
-from parametric.support.showing import show
 from parametric.support.text import list_names
 from regions.analysis import Analysis, Leaves, Verdict, require_condition
-from regions.bounds.sampling import MOST_AXES_FOR_ALL_CORNERS, corner_patterns
+from regions.bounds.thresholds import MOST_AXES_FOR_ALL_CORNERS, corner_patterns
 from regions.boxes import Box, Boxes, Point
 from regions.driver import Steps, drive
 from regions.recheck.boxes import Rechecker, Refuted

@@ -30,7 +30,7 @@ from parametric.language.properties import (
     Window,
 )
 from parametric.language.syntax import TRUE, Expression, Label, Literal, Op, RewardStructure, Type
-from parametric.numeric.enclosure import Points
+from parametric.numeric.hulls import Points
 from parametric.numeric.solver import Solver
 from parametric.reduction.intervals import VanishingEdgesError
 from parametric.reduction.prepare import prepare

@@ -20,7 +20,7 @@ from parametric.algebra.symbolic import fold_sympy, quotient_to_sympy, symbol_na
 from parametric.errors import Error
 from parametric.support.arrays import Floats
 from parametric.support.floating import gradual_underflow
-from parametric.support.showing import show
+from parametric.support.lazy import show
 
 _MOST_HASHED_TERMS = 256  # A hash evaluates the function. Long ones are few, and their sizes tell them apart.
 _FEW_PARAMETERS = 16  # flint pays for each parameter of the ring, so beyond this the unused ones are dropped.
@@ -207,7 +207,7 @@ class RationalFunction:
         return write_quotient(self.numerator, self.denominator, ring_names(self.ring), PLAIN)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return show("parametric.display.formulas.function_bundle", self)
+        return show("parametric.display.results.function_bundle", self)
 
     def to_terms(self) -> list[list[tuple[list[int], str]]]:
         """The exponents and coefficients of numerator and denominator, fit for JSON."""

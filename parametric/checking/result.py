@@ -15,7 +15,7 @@ from parametric.checking.states import StateResults
 from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.support.arrays import Floats
-from parametric.support.showing import show
+from parametric.support.lazy import show
 
 
 @dataclass(eq=False, repr=False)

@@ -14,7 +14,7 @@ from parametric.errors import Error, suggestion
 from parametric.reduction.product import Product
 from parametric.statespace.sparse import StateSpace, StateValues
 from parametric.support.arrays import Ints, Longs, Mask
-from parametric.support.showing import show
+from parametric.support.lazy import show
 from parametric.support.text import list_names
 
 Entry = TypeVar("Entry")

@@ -10,8 +10,7 @@ import time
 import numpy as np
 
 from parametric.counterexample.flow import LEAST_THRESHOLD, Equations
-from parametric.counterexample.formulation import Contracted
-from parametric.counterexample.programs import Answer
+from parametric.counterexample.formulation import Answer, Contracted
 from parametric.graph.components import components_of
 from parametric.support.arrays import Floats, Ints, Mask, indices_of
 from parametric.support.kernels import kernel

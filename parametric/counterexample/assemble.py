@@ -13,13 +13,12 @@ from scipy.sparse import csr_array
 
 from parametric.algebra.numbers import enclose, to_float
 from parametric.algebra.wording import number_text
-from parametric.counterexample.commands import edges_of_commands, fewest_commands
 from parametric.counterexample.directed import DirectedSearch, Options, Runs
 from parametric.counterexample.enumeration import most_probable_paths
 from parametric.counterexample.evidence import Evidence, links_along
 from parametric.counterexample.fragments import find_subsystem
 from parametric.counterexample.frontier import Frontier
-from parametric.counterexample.minimal import Smallest, fewest_states
+from parametric.counterexample.minimal import Smallest, edges_of_commands, fewest_commands, fewest_states
 from parametric.counterexample.proof import losing, with_sink
 from parametric.counterexample.reachability_bound import ReachabilityBound
 from parametric.counterexample.result import CommandSet, Path, PathSet, SourceCommand, Subsystem

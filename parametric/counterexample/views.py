@@ -9,7 +9,7 @@ from parametric.errors import Error
 from parametric.support import html
 from parametric.support.diagram import Edge, Node, to_dot
 from parametric.support.files import FilePath, require_figure_path, require_writable, write_text
-from parametric.support.showing import show
+from parametric.support.lazy import show
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,7 +14,7 @@ from parametric.statespace.sparse import StateSpace
 from parametric.support import html
 from parametric.support.arrays import Ints, Mask
 from parametric.support.diagram import MOST_NODES, Edge, Node, to_dot
-from parametric.support.showing import show
+from parametric.support.lazy import show
 from parametric.support.text import abridged
 
 if TYPE_CHECKING:

@@ -1,8 +1,9 @@
-"""The values of a problem under a policy, in any arithmetic."""
+"""The values of a problem under a policy, in any arithmetic. One that records its steps gives a circuit."""
 
 import numpy as np
 
-from parametric.algebra.table import ZERO
+from parametric.algebra.gates import Gate, Gates
+from parametric.algebra.table import ZERO, FunctionTable
 from parametric.elimination.chain import Chain, StateList, cut_open, first_choices, induced_chain, schedule
 from parametric.elimination.eliminate import DURATION, REWARD, Arithmetic, Number
 from parametric.elimination.unroll import unroll
@@ -74,3 +75,16 @@ def _reached_references(chain: Chain, component: Ints, references: Ints) -> Ints
     reference_of = np.zeros(len(onward), np.int32)
     reference_of[component[references]] = references
     return reference_of[onward[component]]
+
+
+class Recording(Arithmetic[Gate]):
+    """Without subtraction, floats lose no digits however stiff the chain is."""
+
+    subtraction_free = True
+
+    def __init__(self, functions: FunctionTable, gates: Gates) -> None:
+        self.functions = functions
+        self.gates = gates
+
+    def __missing__(self, index: int) -> Gate:
+        return self.setdefault(index, self.gates.function(self.functions[index]))

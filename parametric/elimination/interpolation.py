@@ -18,8 +18,15 @@ from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ONE, ZERO
 from parametric.elimination.chain import Chain, Schedule
 from parametric.elimination.eliminate import DURATION, REWARD, System
-from parametric.elimination.grid import LANES, LONGEST_SUM, PRIME_BITS, interpolate, solve_on_grid
-from parametric.elimination.modular import from_residues, primes_from
+from parametric.elimination.modular import (
+    LANES,
+    LONGEST_SUM,
+    PRIME_BITS,
+    from_residues,
+    interpolate,
+    primes_from,
+    solve_on_grid,
+)
 from parametric.graph.components import components_of
 from parametric.graph.ordering import elimination_plan
 from parametric.statespace.sparse import Rows

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from parametric.algebra.bounds import Bounds, Truth
 from parametric.algebra.numbers import to_fmpq, to_fraction
 from parametric.algebra.table import ONE, ZERO
+from parametric.elimination.interval_games import exact_values
 from parametric.errors import Error, UnsupportedError
 from parametric.evaluation.enclosing import Enclosing, compare_bounds, enclose_exacts, whole_line_where
 from parametric.evaluation.evaluator import Cells, nested_truths, number, select, truth
@@ -18,11 +20,12 @@ from parametric.evaluation.exact import Exactly, Exacts, Operands, apply_extende
 from parametric.evaluation.point_sets import PointSet
 from parametric.evaluation.quantiles import quantile_values
 from parametric.evaluation.queries import NestedTruths, PreparedQueries
-from parametric.evaluation.sharing import shared_bounds, shared_exact
 from parametric.language.core import Aggregate, Calculation, Compare, NormalForm, Pick
 from parametric.language.evaluation import RELATIONS
 from parametric.language.properties import Quantile, Query
 from parametric.language.syntax import Expression, Op, Type
+from parametric.numeric.methods import bounds_at
+from parametric.numeric.solver import Solver
 from parametric.reduction.intervals import VanishingEdgesError
 from parametric.reduction.problem import INFINITE, MINUS_INFINITE, Decide, Problem
 from parametric.statespace.model import Model
@@ -36,6 +39,7 @@ Engine = Callable[[Problem, Ints, Longs], NDArray[Any]]
 _PRECISIONS = (1e-6, 1e-10)
 # The last resort where there is no exact value, as with time bounds.
 _FINEST_PRECISION = 1e-14
+Points = Sequence[Sequence[Fraction]]
 
 
 class AtPoints(Exactly):
@@ -241,3 +245,36 @@ def decide_at(model: Model, point: Sequence[Fraction]) -> Decide:
         return how.decide(condition, how.everywhere(whole=True))[:, 0].copy()
 
     return decide
+
+
+class _Subject:
+    """A worker plans how to solve the problem only once, and the caller never does if workers do all the work."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @cached_property
+    def solver(self) -> Solver:
+        return Solver(self.problem)
+
+    def bounds(self, points: Points, states: Ints, precision: float, times: Sequence[Fraction] | None) -> Floats:
+        solver = Solver(self.problem, times) if times else self.solver if len(points) > 1 else self.problem
+        found = bounds_at(solver, points, states, precision)
+        return np.stack([found.lower, found.upper])
+
+    def exact(self, points: Points, states: Ints) -> Exacts:
+        solutions = (exact_values(self.problem, point) for point in points)
+        return np.array([[to_fraction(values[state]) for state in states.tolist()] for values in solutions]).T
+
+
+def shared_bounds(
+    workers: Workers, problem: Problem, points: Points, states: Ints, precision: float, times: Sequence[Fraction] | None
+) -> Floats:
+    """Lower and upper bounds, by time and state, and by point."""
+    batches = [(points[share], states, precision, times) for share in workers.shares(len(points))]
+    return np.concatenate(workers.map(_Subject.bounds, _Subject(problem), batches), axis=-1)
+
+
+def shared_exact(workers: Workers, problem: Problem, points: Points, states: Ints) -> Exacts:
+    batches = [(points[share], states) for share in workers.shares(len(points), unit=1)]
+    return np.concatenate(workers.map(_Subject.exact, _Subject(problem), batches), axis=-1)

@@ -15,7 +15,7 @@ from parametric.algebra.numbers import exact, to_text
 from parametric.algebra.piecewise import Signs
 from parametric.algebra.table import FunctionTable
 from parametric.errors import Error
-from parametric.numeric.enclosure import Points
+from parametric.numeric.hulls import Points
 from parametric.reduction.problem import Reduction
 from parametric.statespace.points import read_point, require_names, require_valid, signs_at
 from parametric.statespace.sparse import StateSpace

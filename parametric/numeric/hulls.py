@@ -1,10 +1,24 @@
-"""How a solver learns the numbers in a problem's rows: at points, or as convex hulls over boxes."""
+"""How a solver learns the numbers in a problem's rows: as convex hulls over boxes, or tightly enclosed at points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+from flint import fmpq, fmpq_mpoly
+
+from parametric.algebra.bounds import Bounds
+from parametric.algebra.numbers import ROUNDOFF, enclose, to_float, to_fmpq, to_fraction
+from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.support.arrays import Floats, Ints
+from parametric.support.arrays import Floats, Ints, distinct_with_places
+
+_FEW_POINTS = 8  # For so few, exact arithmetic is quicker than setting up arrays.
+_WIDEST_ENCLOSURE = 1e-13  # The errors of all rows add up, so exact arithmetic takes over beyond this.
+# A product whose factors' logarithms add up to less than this in size neither underflows nor overflows.
+_SAFE_LOGARITHM = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,3 +56,73 @@ class Cases(Protocol):
 
     def hulls(self, patterns: Patterns) -> Hulls:
         """A solver passes the same `patterns` object every time, so work on it can be cached."""
+
+
+class Points:
+    """A batch of exact points, each with one number for each parameter."""
+
+    def __init__(self, points: Sequence[Sequence[Fraction]]) -> None:
+        self._points = points
+        self._exact: dict[int, list[fmpq]] = {}
+
+    def __len__(self) -> int:
+        return len(self._points)
+
+    def hulls(self, patterns: Patterns) -> Hulls:
+        lower, upper = self.enclose_all(patterns.functions, patterns.entries)
+        return Hulls(np.ones(len(patterns.start) - 1, np.int32), lower, upper)
+
+    def enclose_all(self, functions: FunctionTable, indices: Ints) -> Bounds:
+        """By index and point. Each distinct function is enclosed once."""
+        used, place = distinct_with_places(indices)
+        lower, upper = np.empty((2, len(used), len(self)))
+        for row, index in enumerate(used.tolist()):
+            lower[row], upper[row] = self.enclose(functions[index])
+        return Bounds(lower[place], upper[place])
+
+    def enclose(self, function: RationalFunction) -> Bounds:
+        """Bounds at each point: both zero exactly where the function is, and NaN at a pole."""
+        if function.is_constant():
+            low, high = _enclose_exactly(function, [])
+            return Bounds(np.full(len(self), low), np.full(len(self), high))
+        lower, upper = np.full((2, len(self)), np.nan)
+        if len(self) > _FEW_POINTS:
+            with np.errstate(all="ignore"):
+                top, top_error = self._approximate(function.numerator)
+                bottom, bottom_error = self._approximate(function.denominator)
+                value, error = top / bottom, 1.01 * (top_error + bottom_error) + 4 * ROUNDOFF
+                radius = np.where(error < _WIDEST_ENCLOSURE, error, np.nan) * np.abs(value)
+                lower, upper = value - radius, value + radius
+        for case in np.flatnonzero(np.isnan(lower)).tolist():
+            if case not in self._exact:
+                self._exact[case] = [to_fmpq(number) for number in self._points[case]]
+            lower[case], upper[case] = _enclose_exactly(function, self._exact[case])
+        return Bounds(lower, upper)
+
+    @cached_property
+    def _floats(self) -> Floats:
+        return np.array([[to_float(number) for number in point] for point in self._points]).T.copy()
+
+    def _approximate(self, polynomial: fmpq_mpoly) -> tuple[Floats, Floats]:
+        """Values and bounds on their relative errors, which are NaN or infinite where floats will not do."""
+        total, size, logarithm = np.zeros((3, len(self)))
+        for exponents, coefficient in polynomial.terms():
+            term = np.full(len(self), to_float(coefficient))
+            reach = np.abs(np.log(np.abs(term)))
+            for place in np.flatnonzero(exponents).tolist():
+                reach += int(exponents[place]) * np.abs(np.log(np.abs(self._floats[place])))
+                for _ in range(int(exponents[place])):
+                    term *= self._floats[place]
+            total += term
+            size += np.abs(term)
+            np.maximum(logarithm, reach, out=logarithm)
+        roundings = 2 * int(polynomial.total_degree()) + len(polynomial) + 1
+        return total, np.where(logarithm < _SAFE_LOGARITHM, roundings * ROUNDOFF * size / np.abs(total), np.inf)
+
+
+def _enclose_exactly(function: RationalFunction, point: Sequence[fmpq]) -> tuple[float, float]:
+    try:
+        value = function.evaluate(point)
+    except ZeroDivisionError:
+        return np.nan, np.nan
+    return enclose(to_fraction(value))

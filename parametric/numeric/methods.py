@@ -13,7 +13,7 @@ from parametric.algebra.numbers import enclose, to_float, to_fraction
 from parametric.elimination.exact import solve_exactly
 from parametric.elimination.interval_games import exact_values, has_exact_values
 from parametric.numeric import balls, exponential, renewal, squaring
-from parametric.numeric.enclosure import Points
+from parametric.numeric.hulls import Points
 from parametric.numeric.lanes import WIDE
 from parametric.numeric.solver import Solver
 from parametric.reduction.problem import Problem, Ratio, Time

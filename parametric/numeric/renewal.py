@@ -14,7 +14,7 @@ from parametric.algebra.numbers import ROUNDOFF
 from parametric.algebra.table import ZERO
 from parametric.elimination.chain import cut_open, first_choices, induced_chain
 from parametric.graph.components import strong_components
-from parametric.numeric.enclosure import Points
+from parametric.numeric.hulls import Points
 from parametric.numeric.solver import Solver
 from parametric.reduction.problem import Problem
 from parametric.support.arrays import Floats, Ints, owners

@@ -14,8 +14,8 @@ import numpy as np
 
 from parametric.algebra.bounds import Bounds
 from parametric.algebra.numbers import ROUNDOFF, to_float
-from parametric.numeric.enclosure import Points
 from parametric.numeric.exponential import timed_parts
+from parametric.numeric.hulls import Points
 from parametric.reduction.problem import Problem
 from parametric.support.arrays import Floats, Ints, owners
 from parametric.support.progress import Progress

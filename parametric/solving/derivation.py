@@ -17,8 +17,7 @@ from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import ZERO
 from parametric.checking.policy import Policy, whole_policy
 from parametric.elimination.chain import first_choices
-from parametric.elimination.chain_values import chain_values, require_rational
-from parametric.elimination.circuits import Recording
+from parametric.elimination.chain_values import Recording, chain_values, require_rational
 from parametric.elimination.eliminate import Arithmetic
 from parametric.elimination.exact import Rationals, solve_exactly
 from parametric.elimination.functions import Functions

@@ -16,7 +16,7 @@ from parametric.algebra.gates import Gates
 from parametric.algebra.numbers import to_fraction
 from parametric.algebra.rational import RationalFunction
 from parametric.algebra.table import FunctionTable
-from parametric.elimination.circuits import Recording
+from parametric.elimination.chain_values import Recording
 from parametric.elimination.eliminate import Arithmetic
 from parametric.elimination.exact import Rationals
 from parametric.elimination.functions import Functions

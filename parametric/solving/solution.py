@@ -25,7 +25,7 @@ from parametric.statespace.model import Model
 from parametric.support.calls import public
 from parametric.support.files import FilePath, reading_document, write_document
 from parametric.support.floating import gradual_underflow
-from parametric.support.showing import show
+from parametric.support.lazy import show
 from parametric.support.text import list_names
 
 _FORMAT = "parametric-solution"
@@ -230,7 +230,7 @@ class Solution:
         return show("parametric.display.value_plots.plot_solution", self, region, **options)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return show("parametric.display.formulas.solution_bundle", self)
+        return show("parametric.display.results.solution_bundle", self)
 
     def __str__(self) -> str:
         if self.is_piecewise:

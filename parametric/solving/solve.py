@@ -1,16 +1,25 @@
-"""`solve`: a property as a function of the parameters."""
+"""`solve`: a property as a function of the parameters, and if asked of the policy too."""
 
+import operator
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+
+from parametric.algebra.rational import RationalFunction
+from parametric.algebra.table import ONE
 from parametric.checking.policy import Policy
 from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.solving.piecewise_function import PiecewiseFunction
-from parametric.solving.policies import with_open_policy
 from parametric.solving.solution import Solution
 from parametric.statespace.model import Model
 from parametric.statespace.points import require_one_piece
+from parametric.statespace.sparse import Constraint, Rewards, Rows, StateSpace
+from parametric.support.arrays import owners
 from parametric.support.calls import public
+from parametric.support.settings import limits
 
 
 @public
@@ -46,3 +55,55 @@ def _chain(model: Model, policy: object) -> Model:
     if isinstance(policy, str) and policy == "parameters":
         return with_open_policy(model)
     raise Error(f'the policy must come from check(...).policy or from a piece, or be "parameters", not {policy!r:.60}')
+
+
+def with_open_policy(model: Model) -> Model:
+    """The chain that takes each choice with a probability that is a new parameter; a state's last gets the rest."""
+    space = model.explore()
+    count = space.rows.num_choices - space.rows.num_states
+    limits.require("function_bytes", 8 * count**2, f"the size in bytes of functions of {count:,} new parameters")
+    names = _choice_names(space, model.parameters)
+    widened = model.with_parameters(list(names.values()))
+    space, table = widened.with_all_rewards(), widened.functions
+    rows = space.rows
+    share = np.full(rows.num_choices, ONE, np.int32)
+    last = (rows.choice_start[owners(rows.choice_start) + 1] - 1).tolist()
+    for choice, name in names.items():
+        share[choice] = table.intern(RationalFunction.parameter(name, table.ring))
+        share[last[choice]] = table.apply(operator.sub, int(share[last[choice]]), int(share[choice]))
+
+    def mixed(rewards: Rewards) -> Rewards:
+        expected = table.segment_sums(rows.choice_start, table.combine(operator.mul, share, rewards.choice))
+        return replace(rewards, choice=expected)
+
+    weight = table.combine(operator.mul, share[owners(rows.edge_start)], rows.weight)
+    states = np.arange(rows.num_states + 1, dtype=np.int32)
+    chain = replace(
+        space,
+        kind=space.kind.chain,
+        rows=Rows(states, rows.edge_start[rows.choice_start], rows.target, weight),
+        rewards={structure: mixed(rewards) for structure, rewards in space.rewards.items()},
+        constraints=(*space.constraints, *(Constraint(index, ">=", None) for index in share[share != ONE].tolist())),
+        action=np.zeros(rows.num_states, np.int32),
+        action_names=("",),
+    )
+    return Model.from_space(chain, like=widened)
+
+
+def _choice_names(space: StateSpace, taken: Collection[str]) -> dict[int, str]:
+    """The action, then the state, as in `retry_s2_x0`. A number is added to a name that is in use."""
+    names: dict[int, str] = {}
+    used, starts = set(taken), space.rows.choice_start
+    for state in np.flatnonzero(np.diff(starts) > 1).tolist():
+        values = [
+            f"{name}{'_' * name[-1].isdigit()}{int(value)}".replace("-", "m")
+            for name, value in space.values.describe(state).items()
+        ]
+        for choice in range(starts[state], starts[state + 1] - 1):
+            stem = "_".join([space.action_names[space.action[choice]] or "choice", *(values or [str(state)])])
+            name, number = stem, 1
+            while name in used:
+                name, number = f"{stem}_{number + 1}", number + 1
+            used.add(name)
+            names[choice] = name
+    return names

@@ -13,7 +13,6 @@ from parametric.language.definition import Definition
 from parametric.language.properties import Property
 from parametric.language.syntax import FALSE, Expression, Kind, RewardStructure
 from parametric.statespace.derived import Selection, restrict
-from parametric.statespace.documents import space_from_data, space_to_data
 from parametric.statespace.drn_writer import write_drn
 from parametric.statespace.explore.depth import Depth
 from parametric.statespace.explore.programs import ProgramStates
@@ -22,11 +21,11 @@ from parametric.statespace.explore.values import packed
 from parametric.statespace.masks import read_mask
 from parametric.statespace.recipes import Recipe, adapted, define, known_rewards
 from parametric.statespace.sparse import Constraint, Rewards, StateSpace
-from parametric.statespace.stored_states import ExplicitStates
+from parametric.statespace.stored_states import ExplicitStates, space_from_data, space_to_data
 from parametric.support.arrays import Ints, Mask, owners
 from parametric.support.calls import public
 from parametric.support.files import FilePath
-from parametric.support.showing import show
+from parametric.support.lazy import show
 from parametric.support.text import counted, list_names
 
 if TYPE_CHECKING:

@@ -1,7 +1,10 @@
-"""Public names that import their module on first use, so that `import parametric` stays instant."""
+"""Modules that load on first use: those of public names, so that `import parametric` stays instant, and of figures."""
 
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from typing import Any, TypeVar
+
+Shown = TypeVar("Shown")
 
 
 def lazy_names(package: str, modules: Mapping[str, str]) -> Callable[[str], object]:
@@ -13,3 +16,10 @@ def lazy_names(package: str, modules: Mapping[str, str]) -> Callable[[str], obje
         return getattr(import_module(f"{package}.{modules[name]}"), name)
 
     return find
+
+
+def show(function: str, *arguments: Any, **options: Any) -> Shown:  # type: ignore[type-var]
+    """Call the function with this dotted name."""
+    module, _, name = function.rpartition(".")
+    shown: Shown = getattr(import_module(module), name)(*arguments, **options)
+    return shown

@@ -4,11 +4,12 @@ What it says holds at the valid points.
 """
 
 import copy
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial, reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,13 +20,14 @@ from parametric.errors import Error, UnsupportedError
 from parametric.evaluation.enclosing import Enclosing, compare_bounds
 from parametric.evaluation.evaluator import Cells, nested_truths, number, truth
 from parametric.evaluation.exact import Exactly, Exacts, Operands, apply_rationally, column_of, divisor_place
+from parametric.evaluation.queries import NestedTruths, PreparedQueries, States, truths_key
 from parametric.language.core import Aggregate, Calculation, Compare, NormalForm, Not, nested_conditions
 from parametric.language.evaluation import RELATIONS
 from parametric.language.properties import Query
 from parametric.language.syntax import Expression, Op
-from parametric.support.arrays import Longs, Mask
+from parametric.statespace.model import Model
+from parametric.support.arrays import Floats, Ints, Longs, Mask
 from regions.bounds.bernstein import INDEFINITE, NEGATIVE, POSITIVE, ZERO, Status
-from regions.bounds.box_queries import BoxQueries
 from regions.bounds.domain import Domain
 from regions.bounds.functions import FunctionSigns
 from regions.bounds.hulls import FunctionRanges
@@ -34,12 +36,55 @@ from regions.bounds.solution_functions import SolutionFunctions
 from regions.bounds.strata import OutOfReach, Stratum
 from regions.bounds.thresholds import ThresholdTest, is_narrow, is_settled, relative
 from regions.bounds.values import ValueBounds
-from regions.boxes import SCALE, Boxes
+from regions.boxes import SCALE, Box, Boxes
 
+_log = logging.getLogger("regions")
+
+# Nested conditions can hold in very many sets of states, and each takes a reduction of its own.
+_KEPT = 256
+Kept = TypeVar("Kept")
 # For a set of signs, the signs that a greater value can have, and those that a smaller one can.
 _OR_MORE = np.array([INDEFINITE if s & NEGATIVE else POSITIVE | s & ZERO for s in range(8)], np.uint8)
 _OR_LESS = np.array([INDEFINITE if s & POSITIVE else NEGATIVE | s & ZERO for s in range(8)], np.uint8)
 _BIT_OF_RELATION = {Op.LESS: NEGATIVE, Op.EQUAL: ZERO, Op.GREATER: POSITIVE}
+
+
+class BoxQueries(PreparedQueries):
+    def __init__(self, model: Model, expression: Expression, region: Box, *, limited: bool = True) -> None:
+        super().__init__(model, expression, ceiling=self._greatest, limited=limited)
+        self.region = region
+        self._values: dict[Hashable, ValueBounds] = {}
+        self._others: dict[Hashable, Any] = {}
+
+    def _greatest(self, functions: Ints) -> Floats:
+        if self.model.functions.has_pieces:
+            return np.full(len(functions), np.inf)
+        ranges = FunctionRanges(self.model.functions, functions, self.region)
+        return ranges.bound(Boxes.whole(self.region), upper=True)[:, 0]
+
+    @property
+    def work(self) -> int:
+        return max((values.work for values in self._values.values()), default=0)
+
+    def values(self, query: Query, states: States, nested: NestedTruths, qualitative: bool = False) -> ValueBounds:
+        def make() -> ValueBounds:
+            prepared = self.prepared(query, states.whole, nested)
+            _log.debug("lifting over %d states", prepared.space.rows.num_states)
+            return ValueBounds(prepared, states.within(prepared.space), self.region, qualitative=qualitative)
+
+        return _kept(self._values, (query, states, truths_key(nested), qualitative), make)
+
+    def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        found: Kept = _kept(self._others, key, make)
+        return found
+
+
+def _kept(cache: dict[Hashable, Kept], key: Hashable, make: Callable[[], Kept]) -> Kept:
+    if key not in cache:
+        if len(cache) >= _KEPT:
+            del cache[next(iter(cache))]
+        cache[key] = make()
+    return cache[key]
 
 
 def allowed_signs(relation: Op) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from parametric.algebra.numbers import to_float
 from parametric.algebra.wording import number_text, point_text, share_text
 from parametric.support import html
-from parametric.support.showing import show
+from parametric.support.lazy import show
 from regions.analysis import Verdict
 from regions.results import STOPPED_EARLY, Result
 

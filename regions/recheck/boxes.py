@@ -17,7 +17,7 @@ from parametric.statespace.model import Model
 from parametric.statespace.points import violated
 from parametric.support.calls import check_cancelled
 from regions.analysis import Verdict
-from regions.bounds.box_queries import BoxQueries
+from regions.bounds.over_boxes import BoxQueries
 from regions.boxes import Box, Point
 from regions.recheck.cells import Cell, Factorisations, Sides, Undecided
 from regions.recheck.obligations import Obligations

@@ -24,11 +24,10 @@ from regions.driver import Steps, drive
 from regions.refinement import Classification, Goal, Refinement
 from regions.results import Budget, Result, Stop
 from regions.search.branching import Search
-from regions.search.descent import ScaledRegion, descend, nearby_points
+from regions.search.descent import Comparison, ScaledRegion, descend, nearby_points, shortfall_of
 from regions.search.narrowing import narrowed
 from regions.search.objective import FINE_PRECISION
 from regions.search.optimization import describe_point
-from regions.search.shortfall import Comparison, shortfall_of
 from regions.verification import simplest_between, simplest_point, some_of
 
 _SECONDS = 60.0  # Short, since with many parameters nothing else ends a search for a point that does not exist.

@@ -9,8 +9,8 @@ from parametric.errors import Error
 from parametric.language.properties import Property
 from parametric.statespace.model import Model
 from parametric.statespace.region_syntax import Region
+from parametric.support.lazy import show
 from parametric.support.progress import Progress
-from parametric.support.showing import show
 from parametric.support.text import list_names
 from regions.analysis import Analysis
 from regions.boxes import Point

@@ -8,8 +8,7 @@ from parametric.algebra.arguments import read_arguments
 from parametric.algebra.circuit import Circuit
 from parametric.algebra.gates import Gates
 from parametric.algebra.numbers import to_float
-from parametric.elimination.chain_values import chain_values
-from parametric.elimination.circuits import Recording
+from parametric.elimination.chain_values import Recording, chain_values
 from tests.elimination.problems import EXACT_POINT, brute_force, random_problem, solution_function
 
 

@@ -14,7 +14,7 @@ from flint import ctx
 
 import parametric
 from parametric.algebra.balls import working_precision
-from parametric.numeric.poisson import Poisson
+from parametric.numeric.uniformisation import Poisson
 from parametric.support import floating
 
 # The words of fenv_t that hold MXCSR and FPCR, and their bits that flush or round upwards and downwards.

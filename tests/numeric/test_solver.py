@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, strategies
 
 from parametric.algebra.numbers import to_fmpq, to_fraction
-from parametric.numeric.enclosure import Points
-from parametric.numeric.hulls import Hulls
+from parametric.numeric.hulls import Hulls, Points
 from parametric.numeric.solver import Solver
 from parametric.support.methods import choosing
 from tests.numeric.problems import make_problem, optimal_values, policy_values, random_problem, table

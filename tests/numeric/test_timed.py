@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies
 
-from parametric.numeric.enclosure import Points
+from parametric.numeric.hulls import Points
 from parametric.numeric.methods import bounds_at
-from parametric.numeric.poisson import Poisson
 from parametric.numeric.solver import Solver
+from parametric.numeric.uniformisation import Poisson
 from tests.numeric.problems import make_problem, table
 
 POINT = (Fraction(3, 10),)
