@@ -49,7 +49,8 @@ class Domain:
 
     def strata(self, table: SignTable, resolve: Callable[[Stratum], Case], most_guesses: int) -> Strata[Case]:
         """Of the valid points."""
-        return Strata(table, self.conditions, self.piecewise, resolve, most_guesses)
+        conditions = [(table.of_index(function), allowed) for function, allowed in self.conditions]
+        return Strata(table, conditions, self.piecewise, resolve, most_guesses)
 
     def validity(self, boxes: Boxes) -> tuple[Mask, Mask]:
         """Which boxes are proved valid at every point, and which are proved valid at none."""

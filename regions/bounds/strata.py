@@ -126,24 +126,16 @@ class _Outcome(Generic[Case]):
     lost: bool = False
 
 
+@dataclass(eq=False)
 class Strata(Generic[Case]):
     """Covers the valid points of boxes with the cases that `resolve` makes from the signs of a stratum."""
 
-    def __init__(
-        self,
-        table: SignTable,
-        conditions: Sequence[tuple[int, int]],
-        piecewise: Sequence[int],
-        resolve: Callable[[Stratum], Case],
-        most_guesses: int,
-    ) -> None:
-        """`most_guesses` limits the factors of one face for which all signs are tried."""
-        self._most_guesses = most_guesses
-        self._table = table
-        self._conditions = [(table.of_index(function), allowed) for function, allowed in conditions]
-        self._piecewise = piecewise
-        self._resolve = resolve
-        self._outcomes: dict[bytes, _Outcome[Case]] = {}
+    _table: SignTable
+    _conditions: Sequence[tuple[Factored, int]]  # Functions, each with the signs that it may have.
+    _piecewise: Sequence[int]
+    _resolve: Callable[[Stratum], Case]
+    _most_guesses: int  # The factors of one face for which all signs are tried.
+    _outcomes: dict[bytes, _Outcome[Case]] = field(default_factory=dict)
 
     def cover(self, boxes: Boxes) -> Cover[Case]:
         found: dict[tuple[Case, bool], list[tuple[Boxes, Longs]]] = defaultdict(list)

@@ -4,6 +4,7 @@ import operator
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from copy import copy
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import cast
 
@@ -81,23 +82,19 @@ def as_real(number: Expression) -> Expression:
     return number if is_same else build(number.op, operands, number.position)
 
 
+@dataclass(eq=False, repr=False)
 class Environment:
     """What names mean at one place. `extension` gets the first try at every operator.
 
     An array variable stands for the keys of its elements, which are names as well.
     """
 
-    def __init__(
-        self,
-        constants: Scope,
-        names: Mapping[str, "Data | Keys"],
-        functions: Mapping[str, Item],
-        extension: Extension | None = None,
-    ) -> None:
-        self.constants = constants
-        self.names = names
-        self.functions = functions
-        self._extension = extension
+    constants: Scope
+    names: Mapping[str, "Data | Keys"]
+    functions: Mapping[str, Item]
+    _extension: Extension | None = None
+
+    def __post_init__(self) -> None:
         self._outermost = self
         self._calls: dict[tuple[str, tuple[Data, ...]], Data] = {}
         self._active: set[str] = set()
