@@ -49,7 +49,9 @@ CASES: dict[str, Callable[..., object]] = {
     "verify, touched bound on a 61 x 61 grid": lambda **limit: regions.verify(
         _grid(60), "P<=0.25 [F x=N]", {"p": (0.4, 0.5), "q": (0.5, 0.5)}, **limit
     ),
-    "verify, pow(p,70000)": lambda **limit: regions.verify(parametric.parse(POWER), "P<=0.5 [F s=1]", **limit),
+    "verify, pow(p,70000)": lambda **limit: regions.verify(
+        parametric.parse(POWER), "P<=0.5 [F s=1]", "0<=p<=1", **limit
+    ),
     "verify, exploring 36 million states": lambda **limit: regions.verify(
         _grid(6000), "P<=0.5 [F x=N]", MIDDLE, **limit
     ),
