@@ -30,8 +30,9 @@ def tree(tmp_path):
     for package in ("parametric", "regions"):
         (tmp_path / package).mkdir()
         (tmp_path / package / "__init__.py").touch()
-    for path in (ROOT / "parametric").glob("[a-z]*.py"):
-        shutil.copy(path, tmp_path / "parametric")
+    shutil.copy(ROOT / "parametric" / "errors.py", tmp_path / "parametric")
+    compiled = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "parametric" / "support", tmp_path / "parametric" / "support", ignore=compiled)
     (tmp_path / "parametric" / "example.py").write_text(KERNEL)
     (tmp_path / "regions" / "helper.py").write_text(HELPER.format(1))
     return tmp_path
