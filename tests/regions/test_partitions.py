@@ -232,6 +232,13 @@ def test_coverage_on_logarithmic_axes():
     assert_sound(model, partition)
 
 
+def test_the_side_that_lifting_errs_in_is_split():
+    model = parametric.load(DATA / "polling.sm", constants={"N": 4})
+    partition = decided(model, 'S>=0.15 ["waiting"]', {"mu": (0.1, 4), "gamma": (1, 200)}, 0.9)
+    mu, gamma = partition.leaves.boxes.widths.T
+    assert (mu < gamma).mean() > 0.5
+
+
 def test_parameters_without_bearing_and_squared_ones_need_no_region():
     model = small("[] s=0 -> p*p:(s'=1) + 1-p*p:(s'=2);", rest="rewards s=0 : q; endrewards")
     assert regions.partition(model, "P<=0.25 [F s=1]").region == SQUARE
