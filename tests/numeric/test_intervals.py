@@ -73,6 +73,14 @@ QUERIES = {
     f"P{{}}=? [G s!={GOAL}]": lambda oracle, best: [1 - oracle.until(True, [GOAL], {min: max, max: min}[best])[0]],
     "R{}=? [F s>2]": lambda oracle, best: oracle.reach_reward([3, 4], best),
 }
+GAMES = {
+    "seed": strategies.integers(0, 10**6),
+    "kind": strategies.sampled_from(["dtmc", "mdp"]),
+    "zeros": strategies.booleans(),
+    "query": strategies.sampled_from(list(QUERIES)),
+    "scheduler": strategies.sampled_from(list(AIMS)),
+    "nature": strategies.sampled_from(list(AIMS)),
+}
 
 
 def assert_matches(model, text, expected):
@@ -83,14 +91,7 @@ def assert_matches(model, text, expected):
 
 
 @settings(max_examples=150)
-@given(
-    seed=strategies.integers(0, 10**6),
-    kind=strategies.sampled_from(["dtmc", "mdp"]),
-    zeros=strategies.booleans(),
-    query=strategies.sampled_from(list(QUERIES)),
-    scheduler=strategies.sampled_from(list(AIMS)),
-    nature=strategies.sampled_from(list(AIMS)),
-)
+@given(**GAMES)
 def test_unbounded_queries_match_the_game_of_corners(seed, kind, zeros, query, scheduler, nature):
     rows = interval_rows(seed, 1 + (kind == "mdp"), zeros)
     expected = game_value(rows, AIMS[scheduler], AIMS[nature], QUERIES[query])

@@ -5,14 +5,14 @@ import random
 from fractions import Fraction
 
 import pytest
-from hypothesis import given, settings, strategies
+from hypothesis import given, settings
 
 import parametric
 import regions
 from parametric.evaluation.queries import PreparedQueries
 from regions.bounds.values import ValueBounds
 from regions.boxes import Box, Boxes
-from tests.numeric.test_intervals import AIMS, QUERIES, SIZE, game_value, interval_model
+from tests.numeric.test_intervals import AIMS, GAMES, QUERIES, SIZE, game_value, interval_model
 
 MIDDLES = [["10"], ["10*p", "10-10*p"], ["2+5*p", "8-5*p"], ["3", "1+4*p*p", "6-4*p*p"], ["3", "3", "4"]]
 LOWS, VANISHING_LOWS, HIGHS = ["{}", "({})/2", "({})*(1+p)/3"], ["0", "({})*p"], ["{}", "{}+2", "{}+3*p", "10"]
@@ -52,14 +52,7 @@ def bounds_over(model, text, low, high):
 
 
 @settings(max_examples=50)
-@given(
-    seed=strategies.integers(0, 10**6),
-    kind=strategies.sampled_from(["dtmc", "mdp"]),
-    zeros=strategies.booleans(),
-    query=strategies.sampled_from(list(QUERIES)),
-    scheduler=strategies.sampled_from(list(AIMS)),
-    nature=strategies.sampled_from(list(AIMS)),
-)
+@given(**GAMES)
 def test_points_and_boxes_match_the_game_of_corners(seed, kind, zeros, query, scheduler, nature):
     rows = parametric_rows(seed, 1 + (kind == "mdp"), zeros)
     model, text = interval_model(rows, kind, "const double p;"), query.format(scheduler * (kind == "mdp") + nature)
